@@ -1,0 +1,185 @@
+#pragma once
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/scalar.h"
+#include "index/guard.h"
+
+namespace ricci {
+
+/// A position in `Kernel::registers`: one thread's variable. It may be assigned more than once.
+using Register = int;
+/// A position in `Kernel::buffers`.
+using BufferId = int;
+
+enum class Space : std::uint8_t {
+  global,     ///< An argument, or part of the workspace.
+  shared,     ///< One block's scratch space. It starts undefined.
+  parameter,  ///< One element, passed by value.
+};
+
+struct Buffer {
+  std::string name;  ///< The user's text: an emitter must not paste it as it is.
+  DType dtype;
+  Space space;
+  int storage = -1;    ///< Outside shared memory: a position in `Plan::storage`.
+  int alignment = 16;  ///< Bytes that divide the address of element 0.
+  bool written = false;
+  Index size = 0;                  ///< Elements from offset 0 to the highest, included.
+  std::int64_t shared_offset = 0;  ///< In bytes. Buffers that are not live together may overlap.
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct Constant {
+  Register result;
+  Scalar value;
+};
+
+/// The result's type is that of its register.
+struct Compute {
+  Register result;
+  Op op;
+  std::vector<Register> operands;
+};
+
+/// An index as an integer value.
+struct IndexValue {
+  Register result;
+  Index index;
+};
+
+/// A guard as a boolean value.
+struct Test {
+  Register result;
+  Guard guard;
+};
+
+/// Defines an index variable for the rest of its block.
+struct Let {
+  Index variable;
+  Index value;
+};
+
+/// Likewise, from an integer or boolean value, which lies in the variable's range.
+struct LetFromValue {
+  Index variable;
+  Register value;
+};
+
+/// Reads consecutive elements; 16-bit floats widen. Where the guard fails it touches nothing and gives zeros.
+/// More than one element is one access (on a GPU only), of at most 16 bytes and aligned to its size.
+struct Load {
+  std::vector<Register> results;
+  BufferId buffer;
+  Index offset;
+  Guard guard = {};
+  std::optional<Index> cluster_rank = {};  ///< The block of this cluster whose shared memory is read.
+};
+
+/// The mirror of `Load`; floats round to a 16-bit buffer's type.
+struct Store {
+  std::vector<Register> values;
+  BufferId buffer;
+  Index offset;
+  Guard guard = {};
+  Reducer merge = Reducer::none;  ///< Merges with the old value, which is never a 16-bit float.
+  /// Other threads may write the same element, so a merge is atomic and else any one value wins.
+  /// Only sums of floats on sm_90 and later merge several elements at once.
+  bool contended = false;
+};
+
+/// Takes `value` from the lane whose number is this one's XOR `lane_mask`. All the warp's lanes take part.
+struct Shuffle {
+  Register result;
+  Register value;
+  int lane_mask;
+};
+
+/// All the threads of the block, or of its cluster, wait for one another. Nothing, on a CPU.
+struct Barrier {
+  bool cluster = false;
+};
+
+/// Starts a copy of 4, 8 or 16 aligned bytes from global to shared memory (sm_80 and later).
+/// Where the guard fails, it writes zeros.
+struct AsyncCopy {
+  BufferId target;
+  Index target_offset;
+  BufferId source;
+  Index source_offset;
+  int elements;
+  Guard guard = {};
+};
+
+/// Closes a group of this thread's copies.
+struct CommitCopies {};
+
+/// Waits until at most `pending` of this thread's groups are unfinished.
+struct AwaitCopies {
+  int pending;
+};
+
+/// Runs `counter` over `begin:end`. The bounds are the same for all the threads of a block.
+struct For {
+  Index counter;
+  Index begin;
+  Index end;
+  Block body;
+  int unroll = 1;  ///< Copies of the body that the back-end compiler should make.
+};
+
+/// Threads may disagree on the guard only if neither arm has a barrier or a shuffle.
+/// On a CPU, a guard that differs between lanes has stores alone for its effects, and no second arm.
+struct If {
+  Guard guard;
+  Block then_block;
+  Block else_block = {};
+};
+
+struct Statement : std::variant<Constant, Compute, IndexValue, Test, Let, LetFromValue, Load, Store, Shuffle, Barrier,
+                                AsyncCopy, CommitCopies, AwaitCopies, For, If> {
+  using variant::variant;
+
+  template <typename Kind>
+  [[nodiscard]] const Kind* as() const {
+    return std::get_if<Kind>(this);
+  }
+  template <typename Kind>
+  [[nodiscard]] Kind* as() {
+    return std::get_if<Kind>(this);
+  }
+  template <typename Visitor>
+  decltype(auto) visit(Visitor&& visitor) const {
+    return std::visit(std::forward<Visitor>(visitor), static_cast<const variant&>(*this));
+  }
+  template <typename Visitor>
+  decltype(auto) visit(Visitor&& visitor) {
+    return std::visit(std::forward<Visitor>(visitor), static_cast<variant&>(*this));
+  }
+};
+
+/// The program of one thread, for a one-dimensional grid of one-dimensional blocks.
+/// On a CPU a block is one call, and its threads are the lanes of a SIMD register, in lock step:
+/// there is one of them, or a power of two up to the target's lanes.
+///
+/// A register is live from an assignment to its last use, across blocks. The same register or index
+/// variable may be defined again in another block, as when a body is copied.
+struct Kernel {
+  std::string name;             ///< A C identifier, unique in its plan.
+  Index block;                  ///< A variable whose extent is the size of the grid.
+  Index thread;                 ///< A variable whose extent is the size of a block.
+  int cluster_size = 1;         ///< So many consecutive blocks form a cluster (sm_90 and later).
+  int min_blocks_per_core = 1;  ///< Caps the registers that the back-end compiler may use.
+  std::int64_t shared_bytes = 0;
+  std::vector<Buffer> buffers;   ///< Those outside shared memory are the parameters, in order,
+  std::vector<Index> symbols;    ///< and these follow them, as int64.
+  std::vector<DType> registers;  ///< Computed types.
+  Block body;
+
+  [[nodiscard]] int threads() const { return static_cast<int>(thread.extent().offset()); }
+};
+
+}  // namespace ricci

@@ -1,0 +1,43 @@
+#pragma once
+#include <memory>
+#include <random>
+
+#include "base/target.h"
+#include "graph/graph.h"
+#include "schedule/schedule.h"
+
+namespace ricci {
+
+/// A schedule that is legal for any graph: every reduction has a kernel of its own, and nothing is staged.
+[[nodiscard]] Schedule plain_schedule(const Graph& graph, const Target& target);
+
+/// The cost model's best schedule. It measures nothing, and always gives the same answer.
+[[nodiscard]] Schedule choose_schedule(const Graph& graph, const Target& target);
+
+/// A legal schedule from anywhere in the space, for tests.
+[[nodiscard]] Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random);
+
+/// What was fused, where each tensor lives, and what the cost model expects.
+[[nodiscard]] std::string explain(const Graph& graph, const Schedule& schedule, const Target& target);
+
+/// The search as a tuner sees it: it proposes schedules, and learns from their times.
+class Explorer {
+ public:
+  Explorer(const Graph& graph, const Target& target, const std::vector<Schedule>& starts = {});
+  Explorer(const Explorer&) = delete;
+  Explorer& operator=(const Explorer&) = delete;
+  ~Explorer();
+
+  /// Up to `count` legal schedules that were not proposed before, the most promising first.
+  /// None means that the space is exhausted. Runs on the thread pool.
+  [[nodiscard]] std::vector<Schedule> propose(int count);
+
+  /// Reports the time of each of a schedule's kernels; none, if it failed.
+  void observe(const Schedule& schedule, const std::vector<double>& kernel_seconds);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ricci
