@@ -11,7 +11,7 @@ enum class Device : std::uint8_t { cpu, cuda };
 /// the lanes are SIMD lanes, and shared memory is a core's scratch space.
 struct Target {
   Device device = Device::cpu;
-  std::string name;  ///< As `parse_target` takes it: "cuda:sm_90", "cpu:avx512", "cpu:avx2" or "cpu:neon".
+  std::string name;  ///< As `parse_target` takes it: "cuda:sm_90", "cpu:avx512", "cpu:avx2", "cpu:neon" and so on.
   int sm = 0;        ///< CUDA compute capability, as in 90.
   int lanes = 0;     ///< Threads in a warp, or floats in a SIMD register.
   int cores = 0;     ///< Multiprocessors, or threads.

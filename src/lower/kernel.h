@@ -136,7 +136,7 @@ struct For {
 struct If {
   Guard guard;
   Block then_block;
-  Block else_block = {};
+  Block else_block;
 };
 
 struct Statement : std::variant<Constant, Compute, IndexValue, Test, Let, LetFromValue, Load, Store, Shuffle, Barrier,
