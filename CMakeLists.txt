@@ -9,10 +9,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
 find_package(fmt REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(Threads REQUIRED)
+find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+find_path(CUDA_HEADERS cuda.h HINTS /usr/local/cuda/include REQUIRED)
+include_directories(SYSTEM ${CUDA_HEADERS})
 
 # Each folder of src/ is a library that depends only on those before it.
 set(layers base index language graph schedule lower simulate emit search runtime engine dispatch)
-set(below fmt::fmt)
+set(below fmt::fmt SQLite::SQLite3 Threads::Threads ${PTHREADPOOL_LIBRARY} ${CMAKE_DL_LIBS})
 foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
   if(sources)

@@ -1,0 +1,6 @@
+#pragma once
+// The whole C++ API.
+#include "ricci/environment.h"
+#include "ricci/error.h"
+#include "ricci/executor.h"
+#include "ricci/function.h"
