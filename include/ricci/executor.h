@@ -55,6 +55,8 @@ class Executor {
   /// The names of the sizes and strides that are given at call time.
   [[nodiscard]] std::vector<std::string> symbols() const;
   [[nodiscard]] const std::vector<KernelInfo>& kernels() const;
+  /// The scratch memory that one call needs; where sizes are dynamic, at the typical ones.
+  [[nodiscard]] std::int64_t workspace_bytes() const;
 
   /// The generated CUDA or C.
   [[nodiscard]] const std::string& source() const;

@@ -1,0 +1,20 @@
+#pragma once
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <span>
+
+namespace ricci::python {
+namespace nb = nanobind;
+
+/// `ricci.Error`.
+[[nodiscard]] nb::handle error_type();
+
+[[nodiscard]] nb::tuple to_tuple(std::span<const std::int64_t> numbers);
+
+void bind_spec(nb::module_& module);
+void bind_executor(nb::module_& module);
+void bind_function(nb::module_& module);
+void bind_environment(nb::module_& module);
+
+}  // namespace ricci::python

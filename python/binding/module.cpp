@@ -1,0 +1,57 @@
+#include "bindings.h"
+#include "framework.h"
+#include "ricci/error.h"
+
+namespace ricci::python {
+
+nb::handle error_type() {
+  static const nb::handle type = PyErr_NewExceptionWithDoc("ricci.Error", "Anything that Ricci refuses or fails to do.",
+                                                           PyExc_RuntimeError, nullptr);
+  return type;
+}
+
+nb::tuple to_tuple(std::span<const std::int64_t> numbers) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(numbers)));
+  for (std::size_t i = 0; i < numbers.size(); ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
+  return tuple;
+}
+
+namespace {
+
+/// A message may quote a file that is not UTF-8.
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string_view text = error.what();
+    PyErr_SetObject(error_type().ptr(),
+                    nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).ptr());
+  }
+}
+
+void bind_route(nb::module_& module) {
+  nb::enum_<Route>(module, "Route", "The quickest way to the contents of one Python type.")
+      .value("NONE", Route::none)
+      .value("SPEC", Route::spec)
+      .value("NUMBER", Route::number)
+      .value("NUMPY", Route::numpy)
+      .value("TORCH", Route::torch)
+      .value("DLPACK", Route::dlpack)
+      .value("TRACED", Route::traced);
+}
+
+}  // namespace
+}  // namespace ricci::python
+
+NB_MODULE(_core, module) {
+  using namespace ricci::python;
+  nb::set_leak_warnings(false);  // `framework_of` keeps its types for good.
+  module.attr("__version__") = RICCI_VERSION;
+  module.attr("Error") = error_type();
+  nb::register_exception_translator(translate_error);
+  bind_route(module);
+  bind_spec(module);
+  bind_executor(module);
+  bind_function(module);
+  bind_environment(module);
+}

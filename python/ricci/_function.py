@@ -1,0 +1,104 @@
+"""Functions and the modules that hold them."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Literal
+
+from ricci import _core
+from ricci._core import Error, Executor, TuneProgress
+
+Precision = Literal["standard", "fast"]
+
+
+class Function(_core.Function):
+    """One def. It compiles itself for each new layout of its arguments, and is thread-safe."""
+
+    def __call__(self, *inputs: object, out: object = None) -> Any:
+        """Runs where the tensors live, on their stream. Several results, and several tensors in `out`, are a tuple."""
+        return self._run(inputs, out)
+
+    def tune(
+        self,
+        *inputs: object,
+        out: object = None,
+        seconds: float = 10,
+        target: str | None = None,
+        on_progress: Callable[[TuneProgress], bool | None] | None = None,
+    ) -> Executor:
+        """Measures schedules on copies of the arguments, and keeps the winner for later calls in any process.
+
+        `on_progress` is called several times a second, and stops the search by returning False.
+        Without it, progress goes to standard error when that is a terminal.
+        """
+        is_shown = on_progress is None and sys.stderr is not None and sys.stderr.isatty()
+
+        def report(progress: TuneProgress) -> bool | None:
+            if is_shown:
+                best = f"{progress.measured} measured, best {1e6 * progress.best_seconds:.1f} us"
+                print(f"\rtuning {self.name}: {progress.elapsed_seconds:.0f} s, {best}\x1b[K", end="", file=sys.stderr)
+            return on_progress(progress) if on_progress else None
+
+        try:
+            return self._tune(inputs, out, seconds, target, report)
+        finally:
+            if is_shown:
+                print(file=sys.stderr)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.source, self.name, self.precision, self.deterministic)
+
+    def __repr__(self) -> str:
+        return f"<ricci.Function {self.name}({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
+
+
+class Module:
+    """The defs of one source text: `module.softmax`, or `module["softmax"]`. Iterating gives them in order."""
+
+    def __init__(self, functions: Iterable[Function]) -> None:
+        vars(self).update((function.name, function) for function in functions)
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self:
+            raise _UnknownDef(f"there is no def called {name}; there are {', '.join(vars(self))}")
+        function: Function = vars(self)[name]
+        return function
+
+    def __getattr__(self, name: str) -> Function:
+        return self[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in vars(self)
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(vars(self).values())
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
+    def __repr__(self) -> str:
+        return f"<ricci.Module of {', '.join(vars(self))}>"
+
+
+class _UnknownDef(Error, AttributeError):
+    pass
+
+
+def define(source: str, *, precision: Precision = "standard", deterministic: bool = False) -> Module:
+    """Parses and checks a program.
+
+    `precision="fast"` allows any hardware approximation. `deterministic` gives scatters the same bits on every run.
+    """
+    return Module(map(Function, _core.define(source, precision, deterministic)))
+
+
+def load(path: str | os.PathLike[str], *, precision: Precision = "standard", deterministic: bool = False) -> Module:
+    """`define` for the program in a file."""
+    return Module(map(Function, _core.load(path, precision, deterministic)))
+
+
+@lru_cache(maxsize=256)
+def _restore(source: str, name: str, precision: Precision, deterministic: bool) -> Function:
+    """A worker that is sent one function many times keeps its kernels."""
+    return define(source, precision=precision, deterministic=deterministic)[name]

@@ -1,0 +1,133 @@
+"""Random inputs for a workload, and the verdict on results: the first formula in float64, within set limits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import ricci
+from ricci.bench import frameworks
+from ricci.bench.workload import Input, Workload
+
+LIMITS = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1e-2}
+PLAIN_FLOAT_FACTOR = 4  # A float result may be this much further off than a plain float evaluation.
+OUTLIER_FACTOR = 32  # A norm hides a few wrong elements among millions, so each has a limit of its own.
+NEAR_TIE = 1e-5
+SLICES = 16
+
+
+@dataclass(frozen=True)
+class Verdict:
+    error: float  # The largest relative norm of a result's error.
+    fault: str = ""
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def junk(spec: ricci.Spec, device: str) -> Tensor:
+    dtype = getattr(torch, spec.dtype)
+    return torch.full(spec.shape, torch.nan if dtype.is_floating_point else 113, dtype=dtype, device=device)
+
+
+def _random_tensor(spec: Input, random: torch.Generator) -> Tensor:
+    tensor = torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device=random.device)
+    if spec.is_index:
+        return tensor.random_(int(spec.scale), generator=random)
+    return tensor.normal_(std=spec.scale, generator=random)
+
+
+def _allowing_near_ties(find: Callable[..., Tensor], claims: Sequence[Tensor], values: Tensor, axis: int) -> Tensor:
+    """`find`'s index of the extreme, or the claimed one where its value is the same but for rounding."""
+    found = find(values, axis, keepdim=True)
+    extreme = values.gather(axis, found)
+    for claim in claims:
+        if claim.shape == found.squeeze(axis).shape:
+            claimed = claim.long().clamp(0, values.shape[axis] - 1).unsqueeze(axis)
+            gap = (values.gather(axis, claimed) - extreme).abs()
+            found = torch.where(gap <= NEAR_TIE * extreme.abs(), claimed, found)
+    return found.squeeze(axis)
+
+
+def _relative_error(result: Tensor, expected: Tensor) -> float:
+    return float((result.double() - expected).norm() / expected.double().norm().clamp(min=1e-300))
+
+
+class Problem:
+    """A workload's inputs on one device."""
+
+    def __init__(self, workload: Workload, device: str) -> None:
+        self.workload = workload
+        self.device = device
+        random = torch.Generator(device).manual_seed(0)
+        self.inputs = [_random_tensor(spec, random) for spec in workload.inputs]
+        self._float_results: dict[torch.dtype, list[Tensor]] = {}
+
+    def verdict(self, results: Sequence[Tensor], least_limit: float = 0) -> Verdict:
+        verdicts = [
+            self._judge(number, results, expected, least_limit)
+            for number, expected in enumerate(self._expected(torch.float64, results))
+        ]
+        faults = [f"result {number} {verdict.fault}" for number, verdict in enumerate(verdicts) if verdict.fault]
+        return Verdict(max(verdict.error for verdict in verdicts), "; ".join(faults))
+
+    def _judge(self, number: int, results: Sequence[Tensor], expected: Tensor, least_limit: float) -> Verdict:
+        result = results[number]
+        if result.shape != expected.shape:
+            return Verdict(1, f"has shape {tuple(result.shape)}, not {tuple(expected.shape)}")
+        if not result.is_floating_point():
+            return Verdict(0, _describe(result != expected, result, expected))
+        if fault := _describe(result.isfinite() != expected.isfinite(), result, expected):
+            return Verdict(1, fault)
+
+        error = _relative_error(result, expected)
+        limit = max(least_limit, LIMITS[result.dtype])
+        scale = expected.abs().add_(expected.norm() / expected.numel() ** 0.5)
+        excess = (result - expected).abs_().div_(OUTLIER_FACTOR * scale)
+        if result.dtype == torch.float32 and (error > limit or bool((excess > limit).any())):
+            plain = self._expected(torch.float32, results)[number]
+            limit = max(limit, PLAIN_FLOAT_FACTOR * _relative_error(plain, expected))
+        outliers = _describe(excess > limit, result, expected)
+        if not error <= limit:
+            return Verdict(error, f"is off by {error:.2g}, over the limit of {limit:.2g}. {outliers}".rstrip())
+        return Verdict(error, outliers)
+
+    def _expected(self, dtype: torch.dtype, results: Sequence[Tensor]) -> list[Tensor]:
+        """The reference formula in `dtype`. What it gives for an index depends on `results`, where there is a tie."""
+        if dtype in self._float_results:
+            return self._float_results[dtype]
+        claims = [result for result in results if not result.is_floating_point()]
+        split = self.workload.split
+        rows = len(self.inputs[split[0]]) if split else 1
+        step = -(-rows // SLICES)
+        parts = []
+        for start in range(0, rows, step):
+            part = slice(start, start + step) if split else ...
+            inputs = [tensor[part] if number in split else tensor for number, tensor in enumerate(self.inputs)]
+            parts.append(self._evaluate(dtype, inputs, [claim[part] for claim in claims]))
+        expected = [torch.cat(pieces) if split else pieces[0] for pieces in zip(*parts, strict=True)]
+        if not claims:
+            self._float_results[dtype] = expected
+        return expected
+
+    def _evaluate(self, dtype: torch.dtype, inputs: list[Tensor], claims: list[Tensor]) -> tuple[Tensor, ...]:
+        xp = frameworks.torch_namespace(self.device)
+        xp.f32 = lambda x: x.to(dtype) if x.is_floating_point() else x
+        xp.argmin = partial(_allowing_near_ties, torch.argmin, claims)
+        xp.argmax = partial(_allowing_near_ties, torch.argmax, claims)
+        if self.workload.reference:
+            return as_tuple(self.workload.reference(xp, *inputs))
+        return as_tuple(self.workload.forms_for("torch")[0](xp, *map(xp.f32, inputs)))
+
+
+def _describe(wrong: Tensor, result: Tensor, expected: Tensor) -> str:
+    count = int(wrong.sum())
+    if not count:
+        return ""
+    first = tuple(map(int, torch.unravel_index(wrong.flatten().byte().argmax(), wrong.shape)))
+    found = f"{result[first].item():.7g} for {expected[first].item():.7g}"
+    return f"has {count} of {wrong.numel()} elements wrong, the first at {first}: {found}"

@@ -1,0 +1,148 @@
+"""`ricci bench`: chooses the measurements, has workers make them, and prints the table."""
+
+import importlib.util
+import json
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import sys
+import tempfile
+import threading
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+import ricci
+from ricci.bench.report import progress, read_rows, report
+from ricci.bench.task import PEER_PACKAGES, RICCI_VARIANTS, Row, Task, key_of
+from ricci.bench.workers import run_tasks
+from ricci.bench.workload import Workload, load_workloads, select
+
+GPU_TIMEOUT = 40
+LONG_TIMEOUT = 300
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="workloads or groups, as shell patterns (default: all)")
+    add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
+    add("--sizes", choices=["full", "odd", "small"], default="full", help="odd: each even size less one")
+    add("--tune", type=float, default=0, metavar="SECONDS", help="also tune each workload for this long")
+    add("--replay", type=Path, metavar="FILE", help="run the schedules in an earlier run's results, and no search")
+    add("--skip-untuned", action="store_true", help="leave the untuned schedules out")
+    add("--peers", nargs="*", choices=PEER_PACKAGES, help="also time these peers (default: all that are installed)")
+    add("--file", type=Path, action="append", default=[], help="take the workloads from this Python file")
+    add("--out", type=Path, metavar="FILE", help="append a JSON line for each result")
+    add("--resume", action="store_true", help="skip what has succeeded in --out already")
+    add("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) // 2), help="compiles that run side by side")
+    add("--timeout", type=float, metavar="SECONDS", help="give a measurement up after this long, tuning aside")
+    add("--quiet", action="store_true", help="print only failures and the table")
+    add("--list", action="store_true", help="list the workloads and their shapes")
+    add("--report", type=Path, nargs="+", metavar="FILE", help="print the table of earlier results")
+
+
+def _replayable(path: Path, device: str) -> dict[str, str]:
+    """Each workload's fastest schedule among the results in `path`."""
+    rows = [row for row in read_rows(path) if row["device"] == device and "schedule" in row and "failed" not in row]
+    return {row["workload"]: row["schedule"] for row in sorted(rows, key=lambda row: -row["us"])}
+
+
+def _plan(options: Namespace, workloads: list[Workload]) -> list[Task]:
+    device = options.device or ("cuda" if ricci.gpu_count() else "cpu")
+    schedules = _replayable(options.replay, device) if options.replay else {}
+    peers = options.peers
+    if peers == []:
+        peers = [peer for peer, package in PEER_PACKAGES.items() if importlib.util.find_spec(package)]
+    tasks = []
+    for workload in workloads:
+        task = Task(workload.name, "untuned", device, options.sizes, tuple(options.file))
+        if not options.skip_untuned and not options.replay:
+            tasks.append(task)
+        if workload.name in schedules:
+            tasks.append(replace(task, variant="replayed", schedule=schedules[workload.name]))
+        if options.tune:
+            tasks.append(replace(task, variant="tuned", tune_seconds=options.tune))
+        tasks += [replace(task, variant=peer) for peer in peers or []]
+    if not tasks:
+        raise ricci.Error("these options leave nothing to measure")
+    return tasks
+
+
+class _Run:
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.rows: list[Row] = []
+        self._lock = threading.Lock()
+
+    def record(self, task: Task, found: Row) -> None:
+        row = task.row() | found
+        with self._lock:
+            self.rows.append(row)
+            if self.options.out:
+                with self.options.out.open("a") as file:
+                    print(json.dumps(row), file=file)
+            if "failed" in row or not self.options.quiet:
+                print(progress(row), file=sys.stderr, flush=True)
+
+    def measure(self, tasks: list[Task]) -> None:
+        on_gpu = tasks[0].device == "cuda"
+        jobs, timeout = self.options.jobs, self.options.timeout or (GPU_TIMEOUT if on_gpu else LONG_TIMEOUT)
+        # The server imports PyTorch once, while the first compiles run; a new worker is then only a fork away.
+        forks = multiprocessing.get_context("forkserver")
+        forks.set_forkserver_preload(["ricci.bench.measure"])
+        multiprocessing.forkserver.ensure_running()
+
+        ours = [task for task in tasks if task.variant in RICCI_VARIANTS]
+        compiled: dict[tuple[str, str], Row] = {}
+
+        def note(task: Task, row: Row) -> None:
+            compiled[task.name, task.variant] = row
+            if "failed" in row:
+                self.record(task, row)
+
+        def ahead(task: Task) -> Row:
+            return compiled.get((task.name, task.variant), {})
+
+        spawns, untuned = multiprocessing.get_context("spawn"), [task for task in ours if not task.tune_seconds]
+        run_tasks(spawns, "ricci.bench.task:compile_ahead", untuned, jobs, timeout, note)
+        ready = [replace(task, schedule=ahead(task).get("schedule")) for task in ours if "failed" not in ahead(task)]
+        job = "ricci.bench.measure:measure_ricci"
+        run_tasks(forks, job, ready, 1, timeout, lambda task, row: self.record(task, ahead(task) | row))
+
+        theirs = [task for task in tasks if task.variant in PEER_PACKAGES]
+        job = "ricci.bench.measure:measure_peer"
+        # On a CPU, one peer's compile would slow another's run.
+        run_tasks(forks, job, theirs, jobs if on_gpu else 1, self.options.timeout or LONG_TIMEOUT, self.record)
+
+
+def main(options: Namespace) -> int:
+    """check and time workloads, beside other frameworks"""
+    if options.report:
+        print(report(row for path in options.report for row in read_rows(path)))
+        return 0
+    workloads = select(load_workloads(options.file).values(), options.names)
+    if options.list:
+        for workload in workloads:
+            inputs = " ".join(f"{spec.dtype}{list(spec.shape)}" for spec in workload.at(options.sizes).inputs)
+            print(f"{workload.group:16} {workload.name:24} {inputs}")
+        return 0
+    if not importlib.util.find_spec("torch"):
+        raise ricci.Error("the benchmark checks and times with PyTorch: pip install torch")
+    if options.resume and not options.out:
+        raise ricci.Error("--resume needs --out, to know what is done")
+
+    run = _Run(options)
+    tasks = _plan(options, workloads)
+    if options.resume and options.out.exists():
+        done = {key_of(row): row for row in read_rows(options.out) if "failed" not in row}
+        run.rows = [done[key] for task in tasks if (key := key_of(task.row())) in done]
+        tasks = [task for task in tasks if key_of(task.row()) not in done]
+    # An empty cache keeps earlier tuning out of the untuned times, and makes every compile a cold one.
+    with tempfile.TemporaryDirectory(prefix="ricci-bench-") as cache:
+        os.environ.update(
+            RICCI_CACHE_DIR=cache, XLA_PYTHON_CLIENT_ALLOCATOR="platform", TORCHINDUCTOR_COMPILE_THREADS="1"
+        )
+        if tasks:
+            run.measure(tasks)
+    print(report(run.rows))
+    return int(any("failed" in row and row["variant"] in RICCI_VARIANTS for row in run.rows))
