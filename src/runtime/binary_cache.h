@@ -12,4 +12,7 @@ namespace ricci {
 [[nodiscard]] std::optional<std::vector<std::string>> load_cached(std::string_view key);
 void store_cached(std::string_view key, std::span<const std::string> parts);
 
+/// Creates `cache_folder()` if need be, for this user alone. Returns whether it is there.
+bool make_cache_folder();
+
 }  // namespace ricci

@@ -16,9 +16,9 @@ class GpuCode {
   GpuCode& operator=(const GpuCode&) = delete;
   ~GpuCode();
 
-  /// Looks a kernel up, and lets it use all the shared memory and the largest clusters that the GPU has.
-  /// Too slow for every launch: keep the result.
-  [[nodiscard]] CUfunction kernel(const Gpu& gpu, const std::string& name) const;
+  /// Looks a kernel up. Unless it is `modest`, it may use all the shared memory and the largest clusters that the
+  /// GPU has. Too slow for every launch: keep the result.
+  [[nodiscard]] CUfunction kernel(const Gpu& gpu, const std::string& name, bool modest = false) const;
 
   /// Call it with each launch. A CUDA graph can outlive this object, so code that one captures is never unloaded.
   void note_launch(CUstream stream) const {

@@ -1,5 +1,6 @@
 #pragma once
 #include <filesystem>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,7 @@ struct Cubin {
 
 /// Compiles for a compute capability such as 90, with the features particular to it (sm_90a). It needs no GPU, uses no
 /// cache, and may run on many threads at once. An error carries NVRTC's log.
-[[nodiscard]] Cubin compile_cuda(const CudaSource& source, int sm);
+[[nodiscard]] Cubin compile_cuda(const CudaSource& source, int sm, const std::stop_token& stop = {});
 
 struct KernelUsage {
   int registers = 0;

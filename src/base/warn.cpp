@@ -1,0 +1,16 @@
+#include "base/warn.h"
+
+#include <cstdio>
+#include <mutex>
+#include <set>
+
+namespace ricci {
+
+void warn_once(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::scoped_lock lock(mutex);
+  if (given.insert(message).second) std::fprintf(stderr, "ricci: warning: %s\n", message.c_str());
+}
+
+}  // namespace ricci
