@@ -44,6 +44,7 @@ endif()
 
 # Each folder of tests/ is one program.
 if(RICCI_TESTS)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)  # Only the layers go into shared libraries.
   enable_testing()
   find_package(GTest REQUIRED)
   foreach(suite IN LISTS layers ITEMS random)

@@ -35,12 +35,15 @@ struct Node {
   int id = -1;
   Op op = Op::convert;
   Scalar value = {};
+  std::uint32_t indices = 0;  ///< A bit for each index in it.
+  bool reads_data = false;    ///< It reads a tensor other than an integer scalar input.
+  int depth = 0;
 };
 
 /// An element type as a signature gives it.
 struct DeclaredType {
   DType dtype = DType::float32;
-  int variable = -1;  ///< A position in `Def::type_variables`, which then stands in place of `dtype`.
+  int variable = -1;  ///< A position in `Def::type_variables`; `dtype` is then left as it is.
 };
 
 /// An input, a result or a temporary.
@@ -61,7 +64,6 @@ enum class Merge : std::uint8_t { assign, sum, product, min, max, argmin, argmax
 struct IndexDeclaration {
   std::string name;
   Span span;
-  bool on_left = false;
   std::optional<std::pair<NodeId, NodeId>> range = {};  ///< From `where`.
 };
 
@@ -72,9 +74,12 @@ struct Assignment {
   Merge merge = Merge::assign;
   bool resets = false;    ///< Written with `!`.
   bool scatters = false;  ///< The left side is not a list of distinct indices.
-  NodeId value;
+  bool is_first = false;  ///< No earlier statement writes its target.
+  NodeId value = -1;
   std::vector<NodeId> exists = {};
   std::vector<IndexDeclaration> indices = {};
+  std::uint32_t left_indices = 0;  ///< A bit for each. An index of a let that is never used is in neither set.
+  std::uint32_t reduced_indices = 0;
   NodeId first_node = 0;  ///< Its nodes are `first_node:end_node`.
   NodeId end_node = 0;
 };

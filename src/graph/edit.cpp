@@ -1,0 +1,102 @@
+#include "graph/edit.h"
+
+#include <utility>
+
+#include "language/names.h"
+
+namespace ricci {
+
+NamePool::NamePool(const Graph& graph) {
+  for (const Argument& argument : graph.arguments) reserve(argument.name);
+  for (const Symbol& symbol : graph.symbols) reserve(symbol.symbol.name());
+  for (const Tensor& tensor : graph.tensors) {
+    reserve(tensor.name);
+    if (!tensor.stage) continue;
+    for (const Index& axis : tensor.stage->axes) reserve(axis.name());
+    for (const Index& axis : tensor.stage->reduce_axes) reserve(axis.name());
+  }
+}
+
+std::string NamePool::fresh(const std::string& wanted) {
+  if (is_predefined(wanted)) reserve(wanted);
+  std::string name = wanted;
+  while (uses_.contains(name)) name = wanted + "_" + std::to_string(++uses_.at(wanted));
+  reserve(name);
+  return name;
+}
+
+std::vector<Index> extents_of(std::span<const Index> axes) {
+  std::vector<Index> extents;
+  for (const Index& axis : axes) extents.push_back(axis.extent());
+  return extents;
+}
+
+TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std::string label) {
+  std::vector<Index> shape = stage.scatter ? graph[stage.scatter->initial].shape : extents_of(stage.axes);
+  graph.tensors.push_back({std::move(name), dtype, std::move(shape), std::move(stage), -1, std::move(label)});
+  return graph.size() - 1;
+}
+
+std::vector<Expr> expressions_of(const Stage& stage) {
+  std::vector<Expr> roots{stage.body};
+  if (stage.scatter) roots.insert(roots.end(), stage.scatter->subscripts.begin(), stage.scatter->subscripts.end());
+  return roots;
+}
+
+std::vector<TensorId> producers_of(const Stage& stage) {
+  std::vector<TensorId> producers;
+  if (stage.scatter) producers.push_back(stage.scatter->initial);
+  for (const Expr& root : expressions_of(stage)) {
+    for (const Expr& read : reads_in(root)) producers.push_back(read->tensor);
+  }
+  return producers;
+}
+
+namespace {
+
+std::vector<bool> used_tensors(const Graph& graph) {
+  std::vector<bool> used(graph.size());
+  for (const Argument& argument : graph.arguments) {
+    if (argument.result) used[*argument.result] = true;
+  }
+  for (TensorId id = graph.size(); id-- > 0;) {
+    if (!graph[id].stage) {
+      used[id] = used[id] || !graph.arguments[graph[id].argument].result;
+    } else if (used[id]) {
+      for (const TensorId producer : producers_of(*graph[id].stage)) used[producer] = true;
+    }
+  }
+  return used;
+}
+
+void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
+  const auto moved = [&](const Expr& expr) {
+    if (!expr->is_read() || numbers[expr->tensor] == expr->tensor) return expr;
+    const auto fill = expr->outside == Outside::padded ? std::optional(expr->operands.back()) : std::nullopt;
+    const std::span subscripts = expr->subscripts();
+    return Expr::read(numbers[expr->tensor], expr->type, {subscripts.begin(), subscripts.end()}, expr->outside, fill);
+  };
+  stage.body = rewrite(stage.body, moved);
+  if (!stage.scatter) return;
+  stage.scatter->initial = numbers[stage.scatter->initial];
+  for (Expr& subscript : stage.scatter->subscripts) subscript = rewrite(subscript, moved);
+}
+
+}  // namespace
+
+void drop_unused_tensors(Graph& graph) {
+  const std::vector<bool> used = used_tensors(graph);
+  std::vector<TensorId> numbers;
+  for (Tensor& tensor : std::exchange(graph.tensors, {})) {
+    const auto old = static_cast<TensorId>(numbers.size());
+    numbers.push_back(graph.size());
+    if (!used[old]) continue;
+    if (tensor.stage && old != graph.size()) renumber(*tensor.stage, numbers);
+    graph.tensors.push_back(std::move(tensor));
+  }
+  for (Argument& argument : graph.arguments) {
+    if (argument.result) argument.result = numbers[*argument.result];
+  }
+}
+
+}  // namespace ricci

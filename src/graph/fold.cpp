@@ -1,0 +1,48 @@
+#include "graph/fold.h"
+
+namespace ricci {
+
+Expr number(double value, DType type) { return Expr::constant(Scalar::real(value, type), type); }
+
+Expr folded(Op op, DType type, std::vector<Expr> operands) {
+  if (op == Op::select && operands[0]->is_constant()) return operands[operands[0]->value.bits != 0 ? 1 : 2];
+  std::vector<Scalar> values;
+  for (const Expr& operand : operands) {
+    if (!operand->is_constant()) return Expr::apply(op, type, std::move(operands));
+    values.push_back(operand->value);
+  }
+  return Expr::constant(evaluate(op, type, values), type);
+}
+
+Expr converted(const Expr& expr, DType type) {
+  if (!expr->is_constant() && computed(expr->type) == computed(type)) return expr;
+  return folded(Op::convert, type, {expr});
+}
+
+Expr value_of(const Index& index, DType type) {
+  if (index.constant()) return Expr::constant(Scalar::integer(index.offset(), type), type);
+  if (!is_float(type) && type != DType::boolean) return Expr::index(index, type);
+  return converted(Expr::index(index, fits(index, DType::int32) ? DType::int32 : DType::int64), type);
+}
+
+Expr compared(Op op, const Index& left, const Index& right) {
+  const auto at = [&](std::int64_t a, std::int64_t b) {
+    return folded(op, DType::boolean, {value_of(a, DType::int64), value_of(b, DType::int64)});
+  };
+  const Interval a = left.bounds();
+  const Interval b = right.bounds();
+  if (left == right) return at(0, 0);
+  if (a.high < b.low || b.high < a.low) return at(a.low, b.low);
+  const bool orders = op == Op::less || op == Op::less_equal;
+  if (orders && at(a.low, b.high) == at(a.high, b.low)) return at(a.low, b.high);
+  const DType type = fits(left, DType::int32) && fits(right, DType::int32) ? DType::int32 : DType::int64;
+  return Expr::apply(op, DType::boolean, {Expr::index(left, type), Expr::index(right, type)});
+}
+
+bool fits(const Index& index, DType type) {
+  const Interval bounds = index.bounds();
+  return bounds.low >= identity_of(Reducer::max, type).as_integer() &&
+         (type == DType::uint64 || bounds.high <= identity_of(Reducer::min, type).as_integer());
+}
+
+}  // namespace ricci
