@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 
 # These headers come with Python packages (see pyproject.toml). Set a variable to take them from elsewhere.
-find_package(Python 3.10 COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module Development.SABIModule)
+find_package(Python 3.11 COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module Development.SABIModule)
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import sys; print(*sys.path[1:], sep=';', end='')"
                   OUTPUT_VARIABLE python_folders)

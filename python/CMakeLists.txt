@@ -1,10 +1,12 @@
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+find_path(XLA_HEADERS xla/ffi/api/ffi.h HINTS ${python_folders} PATH_SUFFIXES jaxlib/include REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE ${below})
+target_include_directories(_core SYSTEM PRIVATE ${XLA_HEADERS})
 target_compile_definitions(_core PRIVATE RICCI_VERSION="${PROJECT_VERSION}")
 
 # Outside a wheel, the module joins the Python source, so that this folder can be put on PYTHONPATH.

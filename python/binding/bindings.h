@@ -16,5 +16,7 @@ void bind_spec(nb::module_& module);
 void bind_executor(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_environment(nb::module_& module);
+void bind_symbolic_shapes(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 }  // namespace ricci::python

@@ -54,4 +54,6 @@ NB_MODULE(_core, module) {
   bind_executor(module);
   bind_function(module);
   bind_environment(module);
+  bind_symbolic_shapes(module);
+  bind_xla(module);
 }

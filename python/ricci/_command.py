@@ -137,6 +137,7 @@ def cache(options: Namespace) -> None:
 
 
 def _add_call_arguments(parser: ArgumentParser, *, needs_def: bool = True) -> None:
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")  # Its own takes -1e3 for an option.
     parser.add_argument("file", type=Path, help="a .tc file")
     parser.add_argument("name", nargs=None if needs_def else "?", metavar="def", help="the name of a def in it")
     parser.add_argument("arguments", nargs="*", default=[], metavar="argument", help=ARGUMENT_FORMS)

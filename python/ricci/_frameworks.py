@@ -5,10 +5,11 @@ No framework is imported here before one of its tensors has been passed.
 
 import numbers
 import sys
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from ricci._core import Error, Executor, Function, Route, Spec
+from ricci._core import Error, Executor, Route, Spec
+from ricci._function import Function
 
 DLPACK_VERSION = (1, 1)
 DLPACK_CPU = 1
@@ -107,22 +108,32 @@ class Other(Framework):
         self.route = route
 
 
-def framework_of(kind: type) -> Framework:
-    def is_a(module: str, name: str) -> bool:
-        return issubclass(kind, getattr(sys.modules.get(module), name, ()))
+def _derives(kind: type, module: str, name: str) -> bool:
+    return issubclass(kind, getattr(sys.modules.get(module), name, ()))
 
+
+def is_number(kind: type) -> bool:
+    return issubclass(kind, numbers.Real) or _derives(kind, "numpy", "bool_") or _derives(kind, "ml_dtypes", "bfloat16")
+
+
+def framework_of(kind: type) -> Framework:
+    is_a = partial(_derives, kind)
     if issubclass(kind, Spec):
         return Other(Route.SPEC)
     if is_a("numpy.ma", "MaskedArray"):  # Its mask would be ignored.
         return Other(Route.NONE)
     if is_a("numpy", "ndarray"):
         return NumPy()
-    if issubclass(kind, numbers.Real) or is_a("numpy", "bool_") or is_a("ml_dtypes", "bfloat16"):
+    if is_number(kind):
         return Number()
-    if is_a("torch", "Tensor"):
+    if is_a("torch", "Tensor") or is_a("torch", "SymInt") or is_a("torch", "SymFloat"):
         from ricci._torch import Torch
 
         return Torch(kind)
+    if is_a("jax", "Array") or is_a("jax.core", "Tracer"):
+        from ricci._jax import Jax
+
+        return Jax()
     if is_a("cupy", "ndarray"):
         return CuPy()
     return Framework() if hasattr(kind, "__dlpack__") else Other(Route.NONE)

@@ -1,22 +1,36 @@
 """Functions and the modules that hold them."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from ricci import _core
 from ricci._core import Error, Executor, TuneProgress
 
 Precision = Literal["standard", "fast"]
 
+_living: "WeakValueDictionary[str, Function]" = WeakValueDictionary()
+
 
 class Function(_core.Function):
     """One def. It compiles itself for each new layout of its arguments, and is thread-safe."""
 
+    def __init__(self, native: _core.Function) -> None:
+        super().__init__(native)
+        self.identity = json.dumps([self.name, self.precision, self.deterministic, self.source])
+        """Text from which any process can make this function again."""
+        _living.setdefault(self.identity, self)
+
     def __call__(self, *inputs: object, out: object = None) -> Any:
         """Runs where the tensors live, on their stream. Several results, and several tensors in `out`, are a tuple."""
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            from ricci._torch_compile import call_in_graph
+
+            return call_in_graph(self, inputs, out)
         return self._run(inputs, out)
 
     def tune(
@@ -47,7 +61,7 @@ class Function(_core.Function):
                 print(file=sys.stderr)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.source, self.name, self.precision, self.deterministic)
+        return restore, (self.identity,)
 
     def __repr__(self) -> str:
         return f"<ricci.Function {self.name}({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
@@ -99,6 +113,7 @@ def load(path: str | os.PathLike[str], *, precision: Precision = "standard", det
 
 
 @lru_cache(maxsize=256)
-def _restore(source: str, name: str, precision: Precision, deterministic: bool) -> Function:
-    """A worker that is sent one function many times keeps its kernels."""
-    return define(source, precision=precision, deterministic=deterministic)[name]
+def restore(identity: str) -> Function:
+    """The function with this identity. A worker that is sent one function many times keeps its kernels."""
+    name, precision, deterministic, source = json.loads(identity)
+    return _living.get(identity) or define(source, precision=precision, deterministic=deterministic)[name]

@@ -121,5 +121,7 @@ def report(rows: Iterable[Row]) -> str:
     runs: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for key, row in {key_of(row): row for row in rows}.items():
         runs[key[:2]].append(row)
-    tables = map(_Table, runs.values())
-    return "\n\n".join(f"{table.title()}\n\n{table.workloads()}\n\n{table.summary()}" for table in tables)
+    parts = []
+    for table in map(_Table, runs.values()):
+        parts += [table.title(), table.workloads(), *([table.summary()] if table.variants else [])]
+    return "\n\n".join(parts)

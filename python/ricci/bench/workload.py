@@ -18,7 +18,6 @@ H100_LEAST_KERNEL_US = 2.0
 
 # Extents up to this are part of an operator (a window, a point's coordinates), so resizing leaves them alone.
 LARGEST_FIXED_EXTENT = 9
-SMALL_EXTENT = 67
 SMALL_ELEMENTS = 6000
 
 Array = Any  # Of whichever framework runs the formula.
@@ -57,6 +56,11 @@ def index(*shape: int, below: int) -> Input:
     return Input("int32", shape, below)
 
 
+def _small_extent(extent: int, power: float) -> int:
+    """Extents that differed mostly still do, so that a swap of two axes shows."""
+    return max(3, min(int(extent**power), 21 + 2 * extent.bit_length()) | 1)
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -92,9 +96,8 @@ class Workload:
         if sizes == "odd":
             return self._resized(lambda extent: extent - 1 + extent % 2)
         for percent in range(100, 0, -1):
-            small = self._resized(lambda extent, power=percent / 100: max(3, int(extent**power) | 1))
-            shapes = [spec.shape for spec in small.inputs]
-            if all(prod(shape) <= SMALL_ELEMENTS and max(shape, default=0) <= SMALL_EXTENT for shape in shapes):
+            small = self._resized(lambda extent, power=percent / 100: _small_extent(extent, power))
+            if all(prod(spec.shape) <= SMALL_ELEMENTS for spec in small.inputs):
                 break
         return small
 

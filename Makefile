@@ -1,0 +1,79 @@
+# `make demo` and `make test` install what they need on Debian or Ubuntu: system packages, and Python ones in .venv.
+PYTHON ?= python3
+BUILD ?= build
+VENV ?= .venv
+
+PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libpthreadpool-dev \
+           libgtest-dev libgmock-dev python3-dev python3-venv
+TEST_PACKAGES = gcc-aarch64-linux-gnu locales
+LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19
+
+python = $(abspath $(VENV))/bin/python
+export PYTHONPATH := $(abspath python)
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+sources = $(shell find include src tests python examples cmake -name '*.cpp' -o -name '*.h')
+install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+  $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
+
+.PHONY: demo test lint format packages configure module test-packages clean
+
+demo: module
+	$(python) examples/demo.py
+
+test: configure $(VENV)/test.installed
+	@$(call install_packages,$(TEST_PACKAGES))
+	cmake --build $(BUILD)
+	LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
+	  ctest --test-dir $(BUILD) --output-on-failure --parallel $$(nproc)
+	$(python) -m pytest --numprocesses auto
+
+# clang-tidy gets a build folder of its own, since it can read only clang's precompiled headers.
+lint: module $(VENV)/lint.installed
+	@$(call install_packages,$(LINT_PACKAGES))
+	@clang-format-19 --dry-run --Werror $(sources)
+	ruff check .
+	ruff format --check .
+	mypy
+	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python)
+	run-clang-tidy-19 -quiet -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
+
+format: $(VENV)/lint.installed
+	@clang-format-19 -i $(sources)
+	ruff format .
+
+# The wheel and the CMake package, each used from another folder.
+test-packages: configure
+	.ci/test-packages $(abspath $(BUILD)) $(python)
+
+module: configure
+	cmake --build $(BUILD) --target ricci_python
+
+configure: $(BUILD)/build.ninja
+
+$(BUILD)/build.ninja: | $(VENV)/build.installed
+	cmake -S . -B $(BUILD) -G Ninja -DRICCI_PRECOMPILE=ON -DPython_EXECUTABLE=$(python)
+
+packages:
+	@$(call install_packages,$(PACKAGES))
+
+$(python): | packages
+	$(PYTHON) -m venv $(VENV)
+	$(python) -m pip install --quiet 'pip>=25.1'
+
+# What pyproject.toml requires to build and to run.
+$(VENV)/build.installed: pyproject.toml | $(python)
+	$(python) -c 'import tomllib; settings = tomllib.load(open("$<", "rb")); \
+	  print(*settings["build-system"]["requires"], *settings["project"]["dependencies"], sep="\n")' >$@.txt
+	$(python) -m pip install --quiet --requirement $@.txt
+	touch $@
+
+# One of pyproject.toml's dependency groups.
+$(VENV)/%.installed: pyproject.toml | $(python)
+	$(python) -m pip install --quiet --group $*
+	touch $@
+
+$(VENV)/test.installed $(VENV)/lint.installed: | $(VENV)/build.installed
+
+clean:
+	rm -rf $(BUILD) python/ricci/_core.*

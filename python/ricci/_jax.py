@@ -1,0 +1,82 @@
+"""JAX's arrays. Every call goes through XLA's foreign function interface, so XLA owns the memory and the stream."""
+
+import hashlib
+import struct
+import uuid
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any
+
+import jax
+import numpy
+
+from ricci import _core
+from ricci._core import Error, Executor, Route, Spec
+from ricci._frameworks import Number, Tracing, is_number, numpy_dtype
+from ricci._function import Function
+
+TARGET = "ricci"
+TENSOR = "t"
+
+for _platform, _handler in _core.xla_handlers().items():
+    jax.ffi.register_ffi_target(TARGET, _handler, platform=_platform)
+
+
+class Jax(Tracing):
+    route = Route.TRACED
+    why_read_only = "a JAX array is immutable"
+
+    def abstract(self, tensor: Any) -> Spec | None:
+        return Spec(tensor.shape, tensor.dtype) if isinstance(tensor, jax.core.Tracer) else None
+
+    def trace(self, function: Function | Executor, inputs: tuple[Any, ...], out: object) -> Any:
+        if out is not None:
+            raise Error("out= cannot be used with JAX arrays; take the result that the call returns")
+        kinds, numbers = zip(*map(_encode, inputs), strict=True)
+        tensors = [value for value, kind in zip(inputs, kinds, strict=True) if kind == TENSOR]
+        return _jitted(function, "".join(kinds), b"".join(numbers))(*tensors)
+
+
+def _encode(value: Any) -> tuple[str, bytes]:
+    """A `struct` format and eight bytes: XLA holds plain numbers as constants of the call."""
+    if not is_number(type(value)):
+        return TENSOR, bytes(8)
+    number = Number().item(value)
+    kind = "d" if isinstance(number, float) else "q" if number < 2**63 else "Q"
+    return kind, struct.pack(kind, number)
+
+
+@cache
+def _callee(function: Function | Executor) -> str:
+    """A function's key is the same in every process, so JAX's persistent cache can serve its callers."""
+    key = hashlib.sha256(function.identity.encode()).hexdigest() if isinstance(function, Function) else uuid.uuid4().hex
+    _core.add_xla_callee(key, function)
+    return key
+
+
+def _result_type(spec: Spec) -> Any:
+    """Without 64-bit types, JAX holds an integer such as an argmin's as two halves."""
+    dtype = numpy_dtype(spec.dtype)
+    if dtype.itemsize < 8 or jax.config.jax_enable_x64:
+        return jax.ShapeDtypeStruct(spec.shape, dtype)
+    if dtype.kind == "f":
+        raise Error("a result is a double, which JAX holds only with jax_enable_x64")
+    return jax.ShapeDtypeStruct((*spec.shape, 2), jax.dtypes.canonicalize_dtype(dtype))
+
+
+@lru_cache(maxsize=1024)
+def _jitted(function: Function | Executor, kinds: str, numbers: bytes) -> Callable[..., Any]:
+    def inputs_with(tensors: tuple[Any, ...]) -> list[Any]:
+        rest = iter(tensors)
+        return [next(rest) if k == TENSOR else struct.unpack_from(k, numbers, 8 * i)[0] for i, k in enumerate(kinds)]
+
+    def call(*tensors: Any) -> Any:
+        specs = function.infer(*inputs_with(tensors)) if isinstance(function, Function) else function.outputs
+        run = jax.ffi.ffi_call(TARGET, [_result_type(spec) for spec in specs], vmap_method="sequential")
+        held = run(*tensors, callee=_callee(function), kinds=kinds, numbers=numpy.frombuffer(numbers, "uint64"))
+        results = [x if x.ndim == len(spec.shape) else x[..., 0] for x, spec in zip(held, specs, strict=True)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    call.__name__ = function.name
+    jitted: Callable[..., Any] = jax.jit(call)
+    return jitted

@@ -1,0 +1,191 @@
+"""PyTorch, JAX and CuPy: the same kind of tensor comes out, on the right device and stream."""
+
+import numpy as np
+import pytest
+import torch
+from machine import SHARED
+
+import ricci
+
+MORE = """
+def window(float(N,L) X, float(K) F, float gain) -> (Y, I) {
+  Y(n,i) +=! X(n,2 * i + k) * F(k) * gain
+  I(n) argmax=! Y(n,i)
+}
+def accumulate(float(N) A) -> (B) { B(i) += A(i) }
+"""
+ops = ricci.define(SHARED + MORE)
+
+
+def window(x, f, gain):
+    y = x.unfold(1, len(f), 2) @ f * gain
+    return y, y.argmax(1)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.float16, torch.bfloat16, torch.float64])
+def test_torch_in_gives_torch_out(device, dtype):
+    x = torch.tensor([1, 5, 0, 5], device=device).to(dtype)[::2]
+    y = ops.copy(x)
+    torch.testing.assert_close(y, x)
+    y.resize_(8)
+
+
+def test_parameters_pass_without_grad(device):
+    weight = torch.nn.Parameter(torch.ones(3, device=device))
+    with torch.no_grad():
+        total = ops.sum(weight)
+    assert (type(total), total.item(), total.requires_grad) == (torch.Tensor, 3, False)
+
+
+def test_a_gradient_is_never_dropped_silently():
+    weight = torch.ones(3, requires_grad=True)
+    with pytest.raises(ricci.Error, match="grad"):
+        ops.copy(weight, out=torch.empty(3))
+    with pytest.raises(ricci.Error, match="grad"):
+        ops.copy(torch.ones(3), out=weight)
+    with pytest.raises(ricci.Error, match="differentiated"):
+        ops.copy.compile(weight)(weight)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda: torch.ones(2, device="meta"), lambda: torch.ones(2).to_sparse(), lambda: torch.full([2], 1j).conj().imag],
+)
+def test_a_tensor_whose_memory_is_not_its_values_is_refused(make):
+    with pytest.raises(ricci.Error, match=r"\bA\b"):
+        ops.sum(make())
+
+
+def test_the_first_tensor_decides_the_kind_of_the_results():
+    a = np.eye(2, dtype=np.float32)
+    assert type(ops.mm(a, torch.eye(2))) is np.ndarray
+    assert ops.mm(torch.eye(2), a).tolist() == a.tolist()
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_torch_compile_takes_a_function_whole(device, backend):
+    def model(x, f):
+        y, index = ops.window(x + 1, f, 0.5)
+        return y * 2, index
+
+    x, f = torch.randn(4, 21, device=device), torch.randn(3, device=device)
+    y, index = window(x + 1, f, 0.5)
+    torch.testing.assert_close(torch.compile(model, fullgraph=True, backend=backend)(x, f), (y * 2, index))
+
+
+def test_one_traced_program_serves_many_sizes_and_scalars():
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    model = torch.compile(
+        lambda x, f: ops.window(x, f, 2.0)[0].flatten(), fullgraph=True, dynamic=True, backend=backend
+    )
+    for rows, length in (4, 21), (5, 30), (9, 17):
+        x, f = torch.randn(rows, length), torch.randn(3)
+        torch.testing.assert_close(model(x, f), window(x, f, 2.0)[0].flatten())
+    assert len(graphs) == 1
+
+
+def test_torch_compile_folds_into_out():
+    def model(a, b):
+        return ops.accumulate(a * 2, out=b) + 1
+
+    b = torch.tensor([10.0, 20.0])
+    assert torch.compile(model, fullgraph=True, backend="aot_eager")(torch.ones(2), b).tolist() == [13, 23]
+    assert b.tolist() == [12, 22]
+
+
+def test_torch_export_keeps_the_function():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ops.rows(x) + 1
+
+    exported = torch.export.export(Model(), (torch.zeros(2, 3),))
+    assert exported.module()(torch.ones(2, 3)).tolist() == [4, 4]
+
+
+@pytest.mark.gpu
+def test_work_follows_the_current_stream():
+    ops.sum(torch.ones(1024, device="cuda"))
+    totals = []
+    for value in 3, 5:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x = torch.zeros(1024, device="cuda")
+            torch.cuda._sleep(100_000_000)
+            totals.append(ops.sum(x.fill_(value)))
+            del x
+    torch.cuda.synchronize()
+    assert [total.item() for total in totals] == [3072, 5120]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [1024, 2**22])
+@pytest.mark.parametrize("is_warm", [True, False])
+def test_a_call_can_be_captured_in_a_cuda_graph(count, is_warm):
+    total = ricci.define(SHARED).sum
+    x = torch.ones(count, device="cuda")
+    if is_warm:
+        total(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = total(x)
+    x.fill_(2)
+    for _ in range(2):
+        graph.replay()
+        assert y.item() == 2 * count
+
+
+@pytest.mark.gpu
+def test_cupy_in_gives_cupy_out_on_its_stream():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.asarray(np.arange(12, dtype=np.float32).reshape(3, 4))[:, ::-2]
+        y = ops.rows(x)
+        mixed = ops.mm(x, torch.ones(2, 1, device="cuda"))
+        stream.synchronize()
+    assert type(y) is type(mixed) is cupy.ndarray
+    assert y.tolist() == mixed.ravel().tolist() == [4, 12, 20]
+
+
+@pytest.fixture
+def jax(device):
+    jax = pytest.importorskip("jax")
+    with jax.default_device(jax.devices(device)[0]):
+        yield jax
+
+
+def test_jax_in_gives_jax_out(jax):
+    x = jax.numpy.arange(6, dtype="bfloat16").reshape(2, 3)
+    y = ops.rows(x)
+    assert isinstance(y, jax.Array)
+    assert (y.dtype, y.device, y.tolist()) == (x.dtype, x.device, [3, 12])
+    assert ops.rows.compile(x)(x).tolist() == [3, 12]
+
+
+@pytest.mark.parametrize("has_64_bits", [False, True])
+def test_jax_jit_takes_tensors_and_numbers(jax, has_64_bits):
+    x, f = torch.randn(4, 21), torch.randn(3)
+    y, index = window(x + 1, f, 0.5)
+    with jax.enable_x64(has_64_bits):
+        constant = jax.jit(lambda x, f: ops.window(x + 1, f, 0.5))(x.numpy(), f.numpy())
+        traced = jax.jit(lambda x, f, gain: ops.window(x + 1, f, gain))(x.numpy(), f.numpy(), np.float32(0.5))
+    for results in constant, traced:
+        np.testing.assert_allclose(results[0], y, rtol=1e-5, atol=1e-6)
+        assert results[1].tolist() == index.tolist()
+
+
+def test_jax_vmap_maps_a_function(jax):
+    assert jax.vmap(ops.sum)(jax.numpy.ones((3, 5))).tolist() == [5, 5, 5]
+
+
+def test_jax_mistakes_are_ricci_errors(jax):
+    x = jax.numpy.ones((2, 3))
+    with pytest.raises(ricci.Error, match=r"\bK\b"):
+        jax.jit(ops.mm)(x, x)
+    with pytest.raises(ricci.Error, match="out="):
+        ops.copy(x[0], out=x[1])
+    with pytest.raises(ricci.Error, match="immutable"):
+        ops.copy(np.ones(3, np.float32), out=x[1])
