@@ -1,0 +1,27 @@
+#include "emit/emit.h"
+
+#include "emit/library.h"
+#include "emit/printer.h"
+
+namespace ricci {
+
+std::string emit(const Plan& plan) {
+  const auto print = plan.target.is_gpu() ? emitter::print_cuda : emitter::print_c;
+  std::string functions;
+  for (const Kernel& kernel : plan.kernels) functions += "\n" + print(kernel, plan.target);
+  return emitter::helpers_for(functions, plan.target) + functions;
+}
+
+std::vector<std::string> compiler_flags(const Target& target) {
+  if (target.is_gpu()) return {"--fmad=false", "-minimal"};
+  std::vector<std::string> flags{"-std=gnu11",           "-O2",
+                                 "-ffp-contract=off",    "-fno-math-errno",
+                                 "-fno-strict-aliasing", "-fno-tree-vectorize",
+                                 "-fno-trapping-math",   "-Wno-psabi"};
+  if (target.name == "cpu:avx512" || target.name == "cpu:avx2")
+    flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});
+  if (target.name == "cpu:avx512") flags.insert(flags.end(), {"-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq"});
+  return flags;
+}
+
+}  // namespace ricci

@@ -1,0 +1,127 @@
+#include "emit/library.h"
+
+namespace ricci::emitter {
+namespace {
+
+// The coefficients for float are minimax fits; those for double are Taylor series.
+constexpr Helper helpers[] = {
+    // A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
+    {"exp exp2 log tanh erf sin cos", cpu | scalar | f32, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"exp log", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"exp exp2", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
+    {"rsqrt", cpu, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
+
+    {"horner", simd, "#define horner_$T(sum, x, coefficient) fma_$T(sum, x, splat_$T(coefficient))"},
+    // Adding this rounds a number to an integer, which then stands in the low bits.
+    {"shifter", simd, "#define shifter_$T splat_$T(0x1.8p$m)"},
+    // `x * 2^n` for an integer n, in two steps so that it may overflow or be subnormal.
+    {"scale", avx512, R"(
+INLINE $T scale_$T($T x, $T n) { __asm__("vscalef$p %2, %1, %0" : "=v"(x) : "v"(x), "v"(n)); return x; })"},
+    {"scale", simd, R"(
+INLINE $T scale_$T($T x, $T n) {
+  const $U whole = ($U)(n + shifter_$T), half = whole >> 1, one = ($U)splat_$T(1);
+  return x * ($T)((half << $m) + one) * ($T)(((whole - half) << $m) + one);
+})"},
+    {"limit", simd, R"(
+INLINE $T limit_$T($T x, $S bound) { return pick_$T(x > bound, splat_$T(bound), pick_$T(x < -bound, splat_$T(-bound), x)); })"},
+
+    {"exp2_fraction", simd, R"(
+INLINE $T exp2_fraction_$T($T x) {
+  const $T high = horner_$T(horner_$T(splat_$T(0.0018671302f), x, 0.00901703f), x, 0.055799913f);
+  return horner_$T(horner_$T(horner_$T(high, x, 0.24016444f), x, 0.6931513f), x, 1);
+})"},
+    // Scaling takes the floor of its exponent, and the fraction of an infinity is 0.
+    {"exp2", avx512 | f32, R"(
+INLINE $T exp2_$T($T x) {
+  $T fraction;
+  __asm__("vreduceps $$9, %1, %0" : "=v"(fraction) : "v"(x));
+  return scale_$T(exp2_fraction_$T(fraction), x);
+})"},
+    {"exp2", simd | f32, R"(
+INLINE $T exp2_$T($T x) {
+  x = limit_$T(x, 160);
+  const $T n = floor_$T(x);
+  return scale_$T(exp2_fraction_$T(x - n), n);
+})"},
+    {"exp", simd | f32, "#define exp_$T(x) exp2_$T((x) * 1.44269504f)"},
+    {"exp", simd | f64, R"(
+INLINE $T exp_$T($T x) {
+  x = limit_$T(x, 750);
+  const $T n = fma_$T(x, splat_$T(1.4426950408889634), shifter_$T) - shifter_$T;
+  const $T r = fma_$T(n, splat_$T(-2.3190468138462996e-17), fma_$T(n, splat_$T(-0.6931471805599453), x));
+  $T sum = horner_$T(horner_$T(splat_$T(1.0 / 479001600), r, 1.0 / 39916800), r, 1.0 / 3628800);
+  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 362880), r, 1.0 / 40320), r, 1.0 / 5040);
+  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 720), r, 1.0 / 120), r, 1.0 / 24);
+  return scale_$T(horner_$T(horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 6), r, 0.5), r, 1), r, 1), n);
+})"},
+
+    // (2 * atanh(s) - 2 * s) / s^3, as a series in z = s^2.
+    {"atanh_tail", f32,
+     "#define atanh_tail_$T(z) horner_$T(horner_$T(splat_$T(0.29872152f), z, 0.39977527f), z, 0.66666776f)"},
+    {"atanh_tail", f64, R"(
+INLINE $T atanh_tail_$T($T z) {
+  $T sum = horner_$T(horner_$T(splat_$T(2.0 / 19), z, 2.0 / 17), z, 2.0 / 15);
+  sum = horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 13), z, 2.0 / 11), z, 2.0 / 9);
+  return horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 7), z, 2.0 / 5), z, 2.0 / 3);
+})"},
+    {"log", simd, R"(
+INLINE $T log_$T($T x) {
+  const $I tiny = x < 0x1p-100f, bits = ($I)pick_$T(tiny, x * 0x1p60f, x);
+  const $I power = ($I)(($U)bits - ($U)splat_$T(0.70710678f)) >> $m;
+  const $T m = ($T)(($U)bits - (($U)power << $m)), s = (m - 1) / (m + 1), z = s * s;
+  const $T n = ($T)(power - (tiny & 60) + ($I)shifter_$T) - shifter_$T;
+  const $T y = fma_$T(n, splat_$T(0.6931471805599453), fma_$T(s * z, atanh_tail_$T(z), s + s));
+  const $T outside = pick_$T(x == 0, splat_$T(-__builtin_inf()), splat_$T(__builtin_nan("")));
+  return pick_$T(x > 0, pick_$T(x < __builtin_inff(), y, x), outside);
+})"},
+
+    {"tanh", simd | f32, R"(
+INLINE $T tanh_$T($T x) {
+  const $T size = abs_$T(x), z = x * x;
+  const $T tail = horner_$T(horner_$T(horner_$T(splat_$T(0.01643758f), z, -0.052671812f), z, 0.13320725f), z, -0.33332947f);
+  const $T far = 1 - 2 / (exp2_$T(size * 2.88539008f) + 1);
+  return copysign_$T(pick_$T(size < 0.55f, fma_$T(size * z, tail, size), far), x);
+})"},
+    // Beyond 1, the polynomial is log2(erfc).
+    {"erf", simd | f32, R"(
+INLINE $T erf_$T($T x) {
+  const $T size = pick_$T(abs_$T(x) > 4, splat_$T(4), abs_$T(x)), z = x * x;
+  $T near = horner_$T(horner_$T(splat_$T(-0.0005631458f), z, 0.004917561f), z, -0.02671132f);
+  near = horner_$T(horner_$T(horner_$T(near, z, 0.112801805f), z, -0.37612325f), z, 0.12837912f);
+  $T far = horner_$T(horner_$T(horner_$T(splat_$T(0.0002677268f), size, -0.0042409576f), size, 0.031458426f), size, -0.14865151f);
+  far = horner_$T(horner_$T(horner_$T(far, size, -0.920765f), size, -1.6259751f), size, -0.0005103083f);
+  return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - exp2_$T(far)), x);
+})"},
+
+    // sin(x - turns * pi), with its sign flipped where `odd` is. Three floats hold enough of pi up to 65536.
+    {"reduced_sine", simd, R"(
+INLINE $T reduced_sine_$T($T x, $T turns, $U odd) {
+  const $T coarse = fma_$T(turns, splat_$T(8.742278e-08f), fma_$T(turns, splat_$T(-3.1415927f), x));
+  const $T r = fma_$T(turns, splat_$T(3.430249e-15f), coarse), z = r * r;
+  const $T tail = horner_$T(horner_$T(horner_$T(splat_$T(2.6001708e-06f), z, -0.00019807159f), z, 0.008333035f), z, -0.16666658f);
+  return ($T)(($U)fma_$T(r * z, tail, r) ^ odd << 31);
+})"},
+    {"far_sin far_cos", simd, R"(
+OUTLINE $T $n_$T($T x, $T near) {
+  EACH_LANE($N) if (fabsf(x[lane]) > 65536) near[lane] = $of(x[lane]);
+  return near;
+})"},
+    {"sin", simd | f32, R"(
+INLINE $T sin_$T($T x) {
+  const $T size = abs_$T(x), n = fma_$T(size, splat_$T(0.318309886f), shifter_$T);
+  const $T y = reduced_sine_$T(size, n - shifter_$T, ($U)n ^ ($U)x >> 31);
+  return __builtin_expect(any_$M(size > 65536), 0) ? far_sin_$T(x, y) : y;
+})"},
+    {"cos", simd | f32, R"(
+INLINE $T cos_$T($T x) {
+  const $T size = abs_$T(x), n = horner_$T(size, splat_$T(0.318309886f), 0.5f) + shifter_$T;
+  const $T y = reduced_sine_$T(size, n - shifter_$T - 0.5f, ($U)n);
+  return __builtin_expect(any_$M(size > 65536), 0) ? far_cos_$T(x, y) : y;
+})"},
+};
+
+}  // namespace
+
+std::span<const Helper> math_helpers() { return helpers; }
+
+}  // namespace ricci::emitter

@@ -1,0 +1,384 @@
+#include "simulate/launch.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "lower/operands.h"
+#include "lower/print.h"
+#include "simulate/variables.h"
+#include "simulate/verify.h"
+
+namespace ricci::simulator {
+namespace {
+
+/// Positions in a cluster, in order.
+using Threads = std::vector<int>;
+
+/// Runs a kernel one cluster at a time. All its threads take each statement together, which is one of the legal
+/// orders; `Memory` finds the accesses that another order would change.
+class Launch {
+ public:
+  Launch(const Kernel& kernel, const Plan& plan, const Sizes& sizes, std::span<const Origin> origins, Clock& clock)
+      : kernel_(kernel),
+        plan_(plan),
+        sizes_(sizes),
+        origins_(origins),
+        clock_(clock),
+        block_threads_(kernel.threads()),
+        threads_(block_threads_ * kernel.cluster_size),
+        variables_(threads_),
+        registers_(kernel.registers.size()),
+        shared_bytes_(kernel.shared_bytes * kernel.cluster_size) {}
+
+  void run() {
+    try {
+      verify(kernel_, plan_.target);
+      verify_all(kernel_.body);
+      const std::int64_t blocks = sizes_(kernel_.block.extent());
+      if (blocks % kernel_.cluster_size != 0) fail("its {} blocks do not make whole clusters", blocks);
+      for (const Buffer& buffer : kernel_.buffers) sizes_of_buffers_.push_back(sizes_(buffer.size));
+      for (const Index& symbol : kernel_.symbols) variables_.define(symbol, Numbers(threads_, sizes_(symbol)));
+      clock_.start_kernel(block_threads_, kernel_.cluster_size);
+      for (std::int64_t block = 0; block < blocks; block += kernel_.cluster_size) run_cluster(block);
+    } catch (const Error& error) {
+      if (statement_ == nullptr) fail("kernel {}: {}", kernel_.name, error.what());
+      const std::int64_t thread = first_thread_ + thread_;
+      fail("kernel {}, thread {} ({} of block {}), at `{}`: {}", kernel_.name, thread, thread % block_threads_,
+           thread / block_threads_, heading_of(*statement_, kernel_), error.what());
+    }
+  }
+
+ private:
+  void verify_all(const Block& block) {
+    for (const Statement& statement : block) {
+      statement_ = &statement;
+      verify(statement, kernel_, plan_.target);
+      for (const Block* inner : blocks_in(statement)) verify_all(*inner);
+    }
+    statement_ = nullptr;
+  }
+
+  void run_cluster(std::int64_t first_block) {
+    first_thread_ = first_block * block_threads_;
+    clock_.start_cluster(first_block);
+    for (std::vector<Maybe>& values : registers_) values.clear();
+    copies_.assign(threads_, {});
+    int cell_bytes = 8;
+    for (const Buffer& buffer : kernel_.buffers) {
+      if (buffer.space == Space::shared) cell_bytes = std::min(cell_bytes, bytes_of(buffer.dtype));
+    }
+    shared_.clear();
+    for (int rank = 0; rank < kernel_.cluster_size; ++rank) {
+      shared_.emplace_back(std::span(shared_bytes_).subspan(rank * kernel_.shared_bytes, kernel_.shared_bytes),
+                           cell_bytes, false);
+    }
+
+    active_.resize(threads_);
+    std::iota(active_.begin(), active_.end(), 0);
+    const size_t mark = variables_.mark();
+    define(kernel_.block, [&](int thread) { return first_block + thread / block_threads_; });
+    define(kernel_.thread, [&](int thread) { return thread % block_threads_; });
+    run(kernel_.body, active_);
+    variables_.forget_since(mark);
+    statement_ = nullptr;
+    if (kernel_.cluster_size == 1) return;
+    for (int rank = 0; rank < kernel_.cluster_size; ++rank) {
+      shared_[rank].check_unused(first_thread_ + rank * block_threads_, clock_);
+    }
+  }
+
+  void run(const Block& block, Threads threads) {
+    if (threads.empty()) return;
+    std::swap(active_, threads);
+    const size_t mark = variables_.mark();
+    for (const Statement& statement : block) {
+      statement_ = &statement;
+      thread_ = active_.front();
+      statement.visit([this](const auto& it) { execute(it); });
+      if (!plan_.target.is_gpu()) clock_.block_barrier(0);  // SIMD lanes are in lock step.
+    }
+    variables_.forget_since(mark);
+    std::swap(active_, threads);
+  }
+
+  template <typename Action>
+  void for_each(const Threads& threads, const Action& action) {
+    for (const int thread : threads) action(thread_ = thread);
+  }
+
+  std::vector<Maybe>& values_of(Register value) {
+    if (registers_[value].empty()) registers_[value].assign(threads_, {{kernel_.registers[value]}, false});
+    return registers_[value];
+  }
+
+  template <typename Formula>
+  void assign(Register result, const Formula& formula) {
+    std::vector<Maybe>& values = values_of(result);
+    for (const int thread : active_) values[thread] = formula(thread);
+  }
+
+  /// The emitters choose an index's width by its bounds, so these must hold.
+  template <typename Formula>
+  void define(const Index& variable, const Formula& formula) {
+    const Interval bounds = variable.bounds();
+    Numbers values(threads_, bounds.low);
+    for_each(active_, [&](int thread) {
+      const std::int64_t value = values[thread] = formula(thread);
+      if (value < bounds.low || value > bounds.high) {
+        fail("{} is {}, outside {} to {}", variable.name(), value, bounds.low, bounds.high);
+      }
+    });
+    variables_.define(variable, std::move(values));
+  }
+
+  Threads passing(const Guard& guard) {
+    Threads threads = active_;
+    for (const Index& test : guard.tests()) {
+      std::erase_if(threads, [values = variables_(test)](int thread) { return values[thread] < 0; });
+    }
+    return threads;
+  }
+
+  /// Fails unless each run of `size` threads is here as a whole or not at all.
+  void require_together(const Threads& threads, int size, std::string_view group) {
+    for (size_t at = 0; at < threads.size();) {
+      thread_ = threads[at];
+      const int in_block = thread_ % std::max(size, block_threads_);
+      const size_t count = std::min(size, std::max(size, block_threads_) - in_block);
+      at += count;
+      if (in_block % size != 0 || at > threads.size() || threads[at - 1] != thread_ + static_cast<int>(count) - 1) {
+        fail("it is divergent: only part of a {} gets here", group);
+      }
+    }
+  }
+
+  /// The first of `count` elements that one thread accesses at once.
+  std::pair<Memory&, Memory::Place> locate(BufferId id, std::int64_t offset, std::int64_t count, std::int64_t rank) {
+    const Buffer& buffer = kernel_.buffers[id];
+    const bool shared = buffer.space == Space::shared;
+    if (rank < 0 || rank >= kernel_.cluster_size) fail("its cluster has no block {}", rank);
+    const Origin origin = shared ? Origin{&shared_[rank], buffer.shared_offset} : origins_[buffer.storage];
+    const bool is_argument = !shared && plan_.storage[buffer.storage].kind == Storage::Kind::argument;
+    const std::int64_t size = bytes_of(buffer.dtype);
+    const std::int64_t lowest = is_argument ? -origin.byte / size : 0;
+    std::int64_t end = (origin.memory->size() - origin.byte) / size;
+    if (!is_argument) end = std::min(end, sizes_of_buffers_[id]);
+    if (offset < lowest || offset > end - count) {
+      fail("offset {} is out of range: {} has {}:{}", offset, buffer.name, lowest, end);
+    }
+    const std::int64_t width = size * count;
+    const bool aligned = shared ? buffer.shared_offset % width == 0 : count == 1 || buffer.alignment % width == 0;
+    if (!aligned || offset % count != 0) fail("offset {} of {} is misaligned for {} bytes", offset, buffer.name, width);
+    return {*origin.memory, {origin.byte + offset * size, buffer.dtype, first_thread_ + thread_}};
+  }
+
+  [[nodiscard]] int own_rank() const { return thread_ / block_threads_; }
+  static void advance(Memory::Place& place) { place.byte += bytes_of(place.type); }
+
+  void execute(const Constant& it) {
+    assign(it.result, [&](int) { return Maybe{it.value}; });
+  }
+
+  void execute(const Compute& it) {
+    std::array<const Maybe*, 4> inputs{};
+    std::ranges::transform(it.operands, inputs.begin(), [&](Register value) { return values_of(value).data(); });
+    const DType type = kernel_.registers[it.result];
+    const size_t arity = it.operands.size();
+    assign(it.result, [&](int thread) {
+      std::array<Scalar, 4> operands;
+      bool defined = true;
+      bool decided = false;  // By one operand, whatever the other is.
+      for (size_t at = 0; at < arity; ++at) {
+        const Maybe& input = inputs[at][thread];
+        operands[at] = input.value;
+        defined = defined && input.defined;
+        decided = decided || (input.defined && it.op == (input.value.bits == 0 ? Op::logical_and : Op::logical_or));
+      }
+      if (it.op == Op::select && inputs[0][thread].defined) return inputs[operands[0].bits != 0 ? 1 : 2][thread];
+      return Maybe{evaluate(it.op, type, std::span(operands).first(arity)), defined || decided};
+    });
+  }
+
+  void execute(const IndexValue& it) {
+    const Variables::Values values = variables_(it.index);
+    assign(it.result, [&](int thread) { return Maybe{Scalar::integer(values[thread], kernel_.registers[it.result])}; });
+  }
+
+  void execute(const Test& it) {
+    assign(it.result, [](int) { return Maybe{{DType::boolean, 0}}; });
+    for (const int thread : passing(it.guard)) registers_[it.result][thread].value.bits = 1;
+  }
+
+  void execute(const Let& it) {
+    define(it.variable, [values = variables_(it.value)](int thread) { return values[thread]; });
+  }
+
+  void execute(const LetFromValue& it) {
+    define(it.variable, [&values = values_of(it.value)](int thread) {
+      if (!values[thread].defined) fail("an undefined value becomes an index");
+      return values[thread].value.as_integer();
+    });
+  }
+
+  void execute(const Load& it) {
+    for (const Register result : it.results) assign(result, [&](int) { return Maybe{{kernel_.registers[result]}}; });
+    const Variables::Values offsets = variables_(it.offset);
+    const Variables::Values ranks = variables_(it.cluster_rank.value_or(0));
+    for_each(passing(it.guard), [&](int thread) {
+      auto [memory, place] =
+          locate(it.buffer, offsets[thread], std::ssize(it.results), it.cluster_rank ? ranks[thread] : own_rank());
+      for (const Register result : it.results) {
+        registers_[result][thread] = memory.load(place, clock_);
+        advance(place);
+      }
+    });
+  }
+
+  void execute(const Store& it) {
+    const bool global = kernel_.buffers[it.buffer].space == Space::global;
+    const Variables::Values offsets = variables_(it.offset);
+    for_each(passing(it.guard), [&](int thread) {
+      auto [memory, place] = locate(it.buffer, offsets[thread], std::ssize(it.values), own_rank());
+      for (const Register value : it.values) {
+        const Maybe stored = values_of(value)[thread];
+        if (!memory.store(place, stored, it.merge, it.contended, clock_) && global)
+          fail("it stores an undefined value");
+        advance(place);
+      }
+    });
+  }
+
+  void execute(const Shuffle& it) {
+    require_together(active_, std::min(plan_.target.lanes, block_threads_), "warp");
+    const std::vector<Maybe> sent = values_of(it.value);
+    assign(it.result, [&](int thread) {
+      const int in_block = thread % block_threads_;
+      const int source = in_block ^ it.lane_mask;
+      return source < block_threads_ ? sent[thread - in_block + source] : Maybe{sent[thread].value, false};
+    });
+  }
+
+  void execute(const Barrier& it) {
+    require_together(active_, it.cluster ? threads_ : block_threads_, it.cluster ? "cluster" : "block");
+    if (it.cluster) return clock_.cluster_barrier();
+    for (size_t at = 0; at < active_.size(); at += block_threads_) clock_.block_barrier(active_[at] / block_threads_);
+  }
+
+  void execute(const AsyncCopy& it) {
+    const Variables::Values targets = variables_(it.target_offset);
+    const Variables::Values sources = variables_(it.source_offset);
+    const Threads reading = passing(it.guard);
+    for_each(active_, [&](int thread) {
+      std::array<Maybe, 16> values{};
+      if (std::ranges::binary_search(reading, thread)) {
+        auto [memory, place] = locate(it.source, sources[thread], it.elements, 0);
+        for (int at = 0; at < it.elements; ++at, advance(place)) values.at(at) = memory.load(place, clock_);
+      }
+      auto [memory, place] = locate(it.target, targets[thread], it.elements, own_rank());
+      for (int at = 0; at < it.elements; ++at, advance(place)) {
+        memory.start_copy(place, values.at(at), clock_);
+        copies_[thread].started.emplace_back(copies_[thread].groups, place);
+      }
+    });
+  }
+
+  void execute(const CommitCopies& /*it*/) {
+    for (const int thread : active_) ++copies_[thread].groups;
+  }
+
+  void execute(const AwaitCopies& it) {
+    for_each(active_, [&](int thread) {
+      std::erase_if(copies_[thread].started, [&](const auto& copy) {
+        const bool finished = copy.first < copies_[thread].groups - it.pending;
+        if (finished) shared_[own_rank()].finish_copy(copy.second, clock_);
+        return finished;
+      });
+    });
+  }
+
+  Numbers uniform_values(const Index& index) {
+    const Variables::Values values = variables_(index);
+    Numbers by_block(kernel_.cluster_size);
+    for (const int thread : active_) by_block[thread / block_threads_] = values[thread];
+    for_each(active_, [&](int thread) {
+      if (values[thread] != by_block[own_rank()]) fail("its bounds differ between the threads of a block");
+    });
+    return by_block;
+  }
+
+  void execute(const For& it) {
+    const Statement* const loop = statement_;
+    const Numbers begin = uniform_values(it.begin);
+    const Numbers end = uniform_values(it.end);
+    const Threads entered = active_;
+    for (std::int64_t step = 0;; ++step) {
+      const auto counter = [&](int thread) { return begin[thread / block_threads_] + step; };
+      std::erase_if(active_, [&](int thread) { return counter(thread) >= end[thread / block_threads_]; });
+      if (active_.empty()) break;
+      statement_ = loop;
+      const size_t mark = variables_.mark();
+      define(it.counter, counter);
+      run(it.body, active_);
+      variables_.forget_since(mark);
+    }
+    active_ = entered;
+  }
+
+  void execute(const If& it) {
+    const Threads taken = passing(it.guard);
+    Threads others;
+    std::ranges::set_difference(active_, taken, std::back_inserter(others));
+    const bool masked = !plan_.target.is_gpu() && !taken.empty() && !others.empty();
+    if (masked && !it.else_block.empty()) fail("SIMD lanes cannot take two arms");
+    run(it.then_block, taken);
+    run(it.else_block, others);
+    if (masked) spoil(it.then_block, others);
+  }
+
+  /// A CPU masks only memory accesses, so the lanes that skip a block lose the registers that it assigns.
+  void spoil(const Block& block, const Threads& threads) {
+    for (const Statement& statement : block) {
+      for (const Register result : registers_written(statement)) {
+        for (const int thread : threads) values_of(result)[thread].defined = false;
+      }
+      for (const Block* inner : blocks_in(statement)) spoil(*inner, threads);
+    }
+  }
+
+  /// One thread's unfinished copies, each under the number of its group.
+  struct Copies {
+    std::vector<std::pair<int, Memory::Place>> started;
+    int groups = 0;
+  };
+
+  const Kernel& kernel_;
+  const Plan& plan_;
+  const Sizes& sizes_;
+  std::span<const Origin> origins_;
+  Clock& clock_;
+  int block_threads_;
+  int threads_;
+  Numbers sizes_of_buffers_;
+
+  Variables variables_;
+  std::vector<std::vector<Maybe>> registers_;
+  std::vector<std::byte> shared_bytes_;
+  std::vector<Memory> shared_;
+  std::vector<Copies> copies_;
+
+  Threads active_;
+  std::int64_t first_thread_ = 0;
+  int thread_ = 0;                        ///< The one that an error is about,
+  const Statement* statement_ = nullptr;  ///< and where it is.
+};
+
+}  // namespace
+
+void launch(const Kernel& kernel, const Plan& plan, const Sizes& sizes, std::span<const Origin> origins, Clock& clock) {
+  Launch(kernel, plan, sizes, origins, clock).run();
+}
+
+}  // namespace ricci::simulator
