@@ -156,7 +156,7 @@ def _add_cache_arguments(parser: ArgumentParser) -> None:
     prune.add_argument("--name", default="", help="only this def's records")
 
 
-def _parser() -> ArgumentParser:
+def make_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="ricci", description="Turns a tensor operator's formula into a GPU or CPU kernel.")
     parser.add_argument("--version", action="version", version=ricci.__version__)
     commands = parser.add_subparsers(required=True, metavar="command")
@@ -184,7 +184,7 @@ def _parser() -> ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = make_parser().parse_args(arguments)
     try:
         return options.command(options) or 0
     except (ricci.Error, OSError, MemoryError) as error:
