@@ -17,4 +17,7 @@ namespace ricci {
 [[nodiscard]] Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const Spec> outputs = {},
                                 const Options& options = {});
 
+/// Gives a layout to an argument that a rewrite has added. Throws an `Error` if `spec` has another type or shape.
+void bind_argument(Graph& graph, int position, const Spec& spec);
+
 }  // namespace ricci

@@ -1,7 +1,9 @@
 #include "graph/edit.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "index/analysis.h"
 #include "language/names.h"
 
 namespace ricci {
@@ -29,6 +31,17 @@ std::vector<Index> extents_of(std::span<const Index> axes) {
   std::vector<Index> extents;
   for (const Index& axis : axes) extents.push_back(axis.extent());
   return extents;
+}
+
+std::vector<Index> dense_strides(std::span<const Index> shape) {
+  std::vector<Index> strides;
+  for (size_t axis = 0; axis < shape.size(); ++axis) strides.push_back(product(shape.subspan(axis + 1)));
+  return strides;
+}
+
+std::int64_t typical_value(const Graph& graph, const Index& index) {
+  const auto name = [](const Symbol& symbol) -> const std::string& { return symbol.symbol.name(); };
+  return evaluate(index, [&](const Atom& leaf) { return std::ranges::find(graph.symbols, leaf.name, name)->typical; });
 }
 
 TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std::string label) {
@@ -69,6 +82,8 @@ std::vector<bool> used_tensors(const Graph& graph) {
   return used;
 }
 
+}  // namespace
+
 void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
   const auto moved = [&](const Expr& expr) {
     if (!expr->is_read() || numbers[expr->tensor] == expr->tensor) return expr;
@@ -81,8 +96,6 @@ void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
   stage.scatter->initial = numbers[stage.scatter->initial];
   for (Expr& subscript : stage.scatter->subscripts) subscript = rewrite(subscript, moved);
 }
-
-}  // namespace
 
 void drop_unused_tensors(Graph& graph) {
   const std::vector<bool> used = used_tensors(graph);

@@ -23,6 +23,13 @@ class NamePool {
 
 [[nodiscard]] std::vector<Index> extents_of(std::span<const Index> axes);
 
+[[nodiscard]] std::vector<Index> dense_strides(std::span<const Index> shape);
+
+/// The value at the sizes for which the graph was built. `index` has no leaves but the graph's symbols.
+[[nodiscard]] std::int64_t typical_value(const Graph& graph, const Index& index);
+
+[[nodiscard]] inline bool is_variable(const Atom& leaf) { return leaf.kind == Atom::Kind::variable; }
+
 /// Appends a tensor. Its shape is that of the stage's axes, or for a scatter of its initial values.
 TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std::string label = {});
 
@@ -31,6 +38,9 @@ TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std
 
 /// The tensors that a stage reads, its initial values included. They may repeat.
 [[nodiscard]] std::vector<TensorId> producers_of(const Stage& stage);
+
+/// Makes a stage read tensor `numbers[id]` where it read `id`.
+void renumber(Stage& stage, const std::vector<TensorId>& numbers);
 
 /// Removes the tensors on which no result depends, but for the inputs.
 void drop_unused_tensors(Graph& graph);

@@ -1,11 +1,15 @@
 #include "graph/fold.h"
 
+#include "index/analysis.h"
+
 namespace ricci {
 
 Expr number(double value, DType type) { return Expr::constant(Scalar::real(value, type), type); }
 
 Expr folded(Op op, DType type, std::vector<Expr> operands) {
   if (op == Op::select && operands[0]->is_constant()) return operands[operands[0]->value.bits != 0 ? 1 : 2];
+  if (type == DType::boolean && op == Op::abs) return operands[0];
+  if (type == DType::boolean && (op == Op::min || op == Op::max)) op = op == Op::min ? Op::logical_and : Op::logical_or;
   std::vector<Scalar> values;
   for (const Expr& operand : operands) {
     if (!operand->is_constant()) return Expr::apply(op, type, std::move(operands));
@@ -37,6 +41,19 @@ Expr compared(Op op, const Index& left, const Index& right) {
   if (orders && at(a.low, b.high) == at(a.high, b.low)) return at(a.low, b.high);
   const DType type = fits(left, DType::int32) && fits(right, DType::int32) ? DType::int32 : DType::int64;
   return Expr::apply(op, DType::boolean, {Expr::index(left, type), Expr::index(right, type)});
+}
+
+Expr is_within(const Expr& position, const Index& extent) {
+  const auto below = [](Op op, const Expr& left, const Expr& right) {
+    if (!left->is_index() || !right->is_index()) return Expr::apply(op, DType::boolean, {left, right});
+    const bool is_proved = is_never_negative(right->index - left->index - (op == Op::less ? 1 : 0));
+    return is_proved ? number(1, DType::boolean) : compared(op, left->index, right->index);
+  };
+  const Expr low = below(Op::less_equal, Expr::index(0), position);
+  const Expr high = below(Op::less, position, Expr::index(extent));
+  if (!low->is_constant() && !high->is_constant()) return Expr::apply(Op::logical_and, DType::boolean, {low, high});
+  return low->is_constant() ? folded(Op::select, DType::boolean, {low, high, low})
+                            : folded(Op::select, DType::boolean, {high, low, high});
 }
 
 bool fits(const Index& index, DType type) {

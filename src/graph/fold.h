@@ -18,6 +18,9 @@ namespace ricci {
 /// A comparison of two indices, or a constant where their bounds decide it.
 [[nodiscard]] Expr compared(Op op, const Index& left, const Index& right);
 
+/// `0 <= position && position < extent` for an `int64` position, without what can be proved.
+[[nodiscard]] Expr is_within(const Expr& position, const Index& extent);
+
 /// Whether the bounds of `index` lie within an integer type.
 [[nodiscard]] bool fits(const Index& index, DType type);
 

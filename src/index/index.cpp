@@ -254,8 +254,8 @@ Index operator%(const Index& left, const Index& right) {
   if (right.constant() && right.offset() > 0) return remainder_by_positive(left, right.offset());
   if (right.constant() && right.offset() != everything.low) return -remainder_by_positive(-left, -right.offset());
   const Interval divisor = right.bounds();
-  return make_compound(Kind::remainder, left, right,
-                       divisor.low >= 0 ? Interval{0, std::max<int64_t>(divisor.high, 1) - 1} : everything);
+  const int64_t most = divisor.high == everything.high ? divisor.high : std::max<int64_t>(divisor.high, 1) - 1;
+  return make_compound(Kind::remainder, left, right, divisor.low >= 0 ? Interval{0, most} : everything);
 }
 
 Index min(const Index& left, const Index& right) {

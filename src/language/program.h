@@ -26,6 +26,7 @@ struct Node {
     pad,      ///< A read, and the value outside its tensor.
     cast,     ///< To `value.type`, or else to the type variable `id`.
     apply,    ///< `op`, on its operands' promoted type.
+    clamp,    ///< One side of `clamp`: `min` or `max`, but for its gradient at a tie.
     builtin,  ///< `op`, on a float type.
   };
   Kind kind;

@@ -378,8 +378,8 @@ class Resolver {
     }
     if (node.name == "clamp") {
       const std::vector<NodeId> operands = arguments(node, 3);
-      const NodeId raised = apply(Kind::apply, Op::max, node.span, {operands[0], operands[1]});
-      return apply(Kind::apply, Op::min, node.span, {raised, operands[2]});
+      const NodeId raised = apply(Kind::clamp, Op::max, node.span, {operands[0], operands[1]});
+      return apply(Kind::clamp, Op::min, node.span, {raised, operands[2]});
     }
     if (node.name == "pad") {
       std::vector<NodeId> operands = arguments(node, 2);

@@ -86,6 +86,7 @@ class Checker {
       case Kind::read:
         for (const NodeId subscript : node.operands) require_integer(subscript, "a subscript");
         return typing_.tensors[node.id];
+      case Kind::clamp:
       case Kind::pad: return typing_.common(node.operands);
       case Kind::cast: return type_of({node.value.type, node.id});
       case Kind::builtin: return as_float(typing_.common(node.operands));

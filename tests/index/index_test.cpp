@@ -192,6 +192,7 @@ TEST(Index, AnUnboundedEndStaysUnbounded) {
   EXPECT_EQ((natural * 3 - 5).bounds().high, Interval{}.high);
   EXPECT_EQ((5 - natural).bounds().low, Interval{}.low);
   EXPECT_EQ((-Index::symbol("any") - 5).bounds().high, Interval{}.high);
+  EXPECT_EQ((leaves[0] % natural).bounds().high, Interval{}.high);
   EXPECT_EQ((natural / 7).bounds().high, Interval{}.high);
 }
 

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <tuple>
 
+#include "base/error.h"
 #include "graph/binding/binding.h"
+#include "graph/build.h"
 
 namespace ricci {
 namespace {
@@ -125,11 +127,10 @@ bool is_row_major(const Spec& spec) {
 
 /// From the finest stride up: one that continues the axes inside it is their product, and any other
 /// must vary if they do.
-void bind_strides(Binding& binding, const Spec& spec, Argument& argument) {
+void bind_strides(Graph& graph, int position, const Spec& spec, NamePool& names) {
+  Argument& argument = graph.arguments[position];
   const std::vector<Index>& shape = argument.shape;
-  argument.strides.resize(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    argument.strides[axis] = product(std::span(shape).subspan(axis + 1));
+  argument.strides = dense_strides(shape);
   if (is_row_major(spec)) return;
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
@@ -141,24 +142,47 @@ void bind_strides(Binding& binding, const Spec& spec, Argument& argument) {
     const int64_t given = spec.strides[axis];
     Index& stride = argument.strides[axis] = given;
     if (given == 0) continue;
-    if (std::abs(given) == binding.typical(inner)) {
+    if (std::abs(given) == typical_value(graph, inner)) {
       stride = given < 0 ? -inner : inner;
     } else if (!inner.constant()) {
-      stride = add_symbol(binding.graph, binding.names.fresh(fmt::format("{}_stride{}", argument.name, axis)),
-                          {0, static_cast<int>(binding.graph.arguments.size()), axis, true, given});
+      stride = add_symbol(graph, names.fresh(fmt::format("{}_stride{}", argument.name, axis)),
+                          {0, position, axis, true, given});
     }
     inner = (given < 0 ? -stride : stride) * shape[axis];
   }
 }
 
+void bind_layout(Graph& graph, int position, const Spec& spec, NamePool& names) {
+  graph.arguments[position].alignment = spec.alignment;
+  graph.arguments[position].by_value = spec.by_value;
+  bind_strides(graph, position, spec, names);
+}
+
 void add_argument(Binding& binding, const Spec& spec, Argument argument) {
-  argument.alignment = spec.alignment;
-  argument.by_value = spec.by_value;
-  bind_strides(binding, spec, argument);
   binding.graph.arguments.push_back(std::move(argument));
+  bind_layout(binding.graph, static_cast<int>(binding.graph.arguments.size()) - 1, spec, binding.names);
+}
+
+Spec typical_spec(const Graph& graph, const Argument& argument) {
+  Spec spec{{}, argument.dtype};
+  for (const Index& size : argument.shape) spec.shape.push_back(typical_value(graph, size));
+  return spec;
 }
 
 }  // namespace
+
+void bind_argument(Graph& graph, int position, const Spec& spec) {
+  const Argument& argument = graph.arguments[position];
+  const Spec wanted = typical_spec(graph, argument);
+  const bool is_number = spec.by_value && !argument.result;
+  if (spec.shape != wanted.shape || (spec.dtype != wanted.dtype && !is_number) || spec.by_value != is_number ||
+      (!spec.strides.empty() && spec.strides.size() != spec.shape.size())) {
+    fail("{} of {} must be a tensor {}{}, but is {}{}", argument.name, graph.name, name_of(wanted.dtype),
+         shape_text(wanted.shape), name_of(spec.dtype), shape_text(spec.shape));
+  }
+  NamePool names(graph);
+  bind_layout(graph, position, spec, names);
+}
 
 void bind_inputs(Binding& binding, std::span<const Spec> inputs) {
   const Def& def = binding.def;
@@ -198,8 +222,7 @@ void bind_results(Binding& binding, std::span<const Spec> outputs) {
                       .dtype = binding.typing.tensors[id].dtype,
                       .shape = binding.graph[result].shape,
                       .result = result};
-    Spec inferred{{}, argument.dtype};
-    for (const Index& size : argument.shape) inferred.shape.push_back(binding.typical(size));
+    const Spec inferred = typical_spec(binding.graph, argument);
     const Spec& spec = outputs.empty() ? inferred : outputs[id - def.input_count];
     if (spec.shape != inferred.shape || spec.dtype != inferred.dtype || spec.by_value) {
       SourceError(tensor.span, "result {} is {}{} but its output is {}{}", tensor.name, name_of(inferred.dtype),

@@ -5,18 +5,6 @@
 #include "index/analysis.h"
 
 namespace ricci {
-namespace {
-
-const Symbol* find_symbol(const Graph& graph, const Atom& leaf) {
-  const auto found = std::ranges::find(graph.symbols, leaf.hash, [](const Symbol& s) { return s.symbol.atom()->hash; });
-  return found == graph.symbols.end() ? nullptr : &*found;
-}
-
-}  // namespace
-
-std::int64_t Binding::typical(const Index& index) const {
-  return evaluate(index, [&](const Atom& leaf) { return find_symbol(graph, leaf)->typical; });
-}
 
 std::string Binding::describe(const Range& range) const {
   return fmt::format("{}:{}", typical(range.low), typical(range.low + range.extent));
@@ -36,7 +24,9 @@ bool Binding::at_most(const Index& left, const Index& right) {
 bool Binding::proves(const Index& test) {
   if (is_never_negative(test)) return true;
   const auto least = lower_bound(test, is_variable);
-  const LeafFilter is_foreign = [&](const Atom& leaf) { return find_symbol(graph, leaf) == nullptr; };
+  const LeafFilter is_foreign = [&](const Atom& leaf) {
+    return std::ranges::none_of(graph.symbols, [&](const Symbol& own) { return own.symbol.atom()->hash == leaf.hash; });
+  };
   return least && !mentions(*least, is_foreign) && typical(*least) >= 0 && at_most(0, *least);
 }
 

@@ -30,8 +30,7 @@ struct Binding {
   NamePool names = {};
   Graph graph = {};
 
-  /// `index` has no leaves but the graph's symbols.
-  [[nodiscard]] std::int64_t typical(const Index& index) const;
+  [[nodiscard]] std::int64_t typical(const Index& index) const { return typical_value(graph, index); }
   [[nodiscard]] std::string describe(const Range& range) const;
   /// Decides `left <= right`.
   bool at_most(const Index& left, const Index& right);
@@ -39,8 +38,6 @@ struct Binding {
   /// Whether `test >= 0` for all values of its variables. If that is not shown, nothing is assumed.
   bool proves(const Index& test);
 };
-
-[[nodiscard]] inline bool is_variable(const Atom& leaf) { return leaf.kind == Atom::Kind::variable; }
 
 /// Checks the inputs against the signature, and binds its type variables and sizes.
 void bind_inputs(Binding& binding, std::span<const Spec> inputs);

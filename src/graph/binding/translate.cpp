@@ -1,6 +1,7 @@
 #include "graph/binding/translate.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/fold.h"
 
@@ -17,6 +18,19 @@ bool is_small(const Index& index, int& budget) {
     return --budget >= 0 &&
            (term.atom->is_leaf() || (is_small(term.atom->left, budget) && is_small(term.atom->right, budget)));
   });
+}
+
+/// `min` or `max`, but a float that ties with its limit keeps the whole of its gradient, as in PyTorch's `clamp`.
+Expr limited(const Expr& value, Op op, const Expr& limit, DType type) {
+  if (!is_float(type)) return folded(op, type, {value, limit});
+  const auto ordered = [&](const Expr& first, const Expr& second) {
+    return op == Op::max ? std::vector{first, second} : std::vector{second, first};
+  };
+  if (limit->is_constant() && !std::isnan(limit->value.as_real())) {
+    return folded(Op::select, type, {folded(Op::less, DType::boolean, ordered(value, limit)), limit, value});
+  }
+  const Expr is_inside = folded(Op::less_equal, DType::boolean, ordered(limit, value));
+  return folded(Op::select, type, {is_inside, value, folded(op, type, {value, limit})});
 }
 
 std::optional<Index> apply(Op op, const Index& first, const Index& last) {
@@ -96,10 +110,7 @@ Expr Translator::pad(const Node& node, DType type) {
   const Expr padded = read(inside, number(0, stored));
   Expr choice = converted(padded, type);
   for (size_t axis = 0; const Expr& position : padded->subscripts()) {
-    const Expr extent = Expr::index(binding_.versions[inside.id].box[axis++].extent);
-    const Expr within = folded(Op::logical_and, DType::boolean,
-                               {folded(Op::less_equal, DType::boolean, {Expr::index(0), position}),
-                                folded(Op::less, DType::boolean, {position, extent})});
+    const Expr within = is_within(position, binding_.versions[inside.id].box[axis++].extent);
     choice = folded(Op::select, type, {within, choice, fill});
   }
   return choice;
@@ -126,10 +137,8 @@ Expr Translator::operation(const Node& node, DType type, Width width) {
     const bool is_condition = node.op == Op::select && operands.empty();
     operands.push_back(value(operand, is_condition ? DType::boolean : operand_type, width));
   }
-  if (type != DType::boolean || node.op < Op::min || node.op > Op::abs)
-    return folded(node.op, type, std::move(operands));
-  return node.op == Op::abs ? operands[0]
-                            : folded(node.op == Op::min ? Op::logical_and : Op::logical_or, type, operands);
+  if (node.kind == Kind::clamp) return limited(operands[0], node.op, operands[1], type);
+  return folded(node.op, type, std::move(operands));
 }
 
 Expr Translator::read(const Node& node, std::optional<Expr> fill) {

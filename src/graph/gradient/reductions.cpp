@@ -1,0 +1,164 @@
+#include "graph/gradient/reductions.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <unordered_set>
+
+#include "graph/fold.h"
+#include "index/analysis.h"
+
+namespace ricci {
+namespace {
+
+Expr test(Op op, const Expr& left, const Expr& right) { return folded(op, DType::boolean, {left, right}); }
+
+Expr choice(const Expr& condition, const Expr& chosen, const Expr& other) {
+  return folded(Op::select, chosen->type, {condition, chosen, other});
+}
+
+/// Whether the value depends on the order of a sum, so that computing it twice may not give the same bits.
+bool depends_on_order(const Graph& graph, const Stage& stage) {
+  std::unordered_set<TensorId> seen;
+  for (std::vector<TensorId> pending = producers_of(stage); !pending.empty();) {
+    const TensorId id = pending.back();
+    pending.pop_back();
+    const std::optional<Stage>& producer = graph[id].stage;
+    if (!producer || !seen.insert(id).second) continue;
+    if (is_float(graph[id].dtype) && (producer->reducer == Reducer::sum || producer->reducer == Reducer::product))
+      return true;
+    for (const TensorId next : producers_of(*producer)) pending.push_back(next);
+  }
+  return false;
+}
+
+class Seeder {
+ public:
+  Seeder(StageWriter& writer, TensorId id, Expr adjoint, std::span<const Index> axes)
+      : writer_(writer),
+        tensor_(writer.graph()[id]),
+        stage_(*tensor_.stage),
+        type_(tensor_.dtype),
+        axes_(axes.begin(), axes.end()),
+        result_(Expr::read(id, type_, axes)),
+        adjoint_(std::move(adjoint)) {
+    seeds_.push_back({stage_.body, stage_.axes});
+    seeds_[0].variables.insert(seeds_[0].variables.end(), stage_.reduce_axes.begin(), stage_.reduce_axes.end());
+    if (stage_.scatter) seeds_.push_back({Expr::read(stage_.scatter->initial, type_, axes), axes_});
+  }
+
+  std::vector<Seed> run() {
+    if (stage_.reducer == Reducer::product) {
+      product();
+    } else if (stage_.reducer == Reducer::min || stage_.reducer == Reducer::max) {
+      extreme();
+    } else {
+      for (Seed& seed : seeds_) seed.adjoint = Product().times(at(seed, adjoint_));
+      if (stage_.scatter && stage_.reducer == Reducer::none) forget_overwritten();
+    }
+    return std::move(seeds_);
+  }
+
+ private:
+  [[nodiscard]] bool is_body(const Seed& seed) const { return &seed == seeds_.data(); }
+
+  /// A read at `axes_`, moved to the element into which the seed's value is merged.
+  Expr at(const Seed& seed, const Expr& read) {
+    if (!stage_.scatter || !is_body(seed)) return read;
+    const bool is_direct = index_subscripts(read) == axes_ && writer_.graph()[read->tensor].shape == tensor_.shape;
+    const Expr direct = is_direct ? read : define("_whole", read);
+    return Expr::read(direct->tensor, direct->type, stage_.scatter->subscripts, Outside::padded,
+                      number(0, direct->type));
+  }
+
+  Expr define(const std::string& suffix, const Expr& value) {
+    return writer_.define(tensor_.name + suffix, value->type, {axes_, {}, Reducer::none, value});
+  }
+
+  /// For each element of the tensor, a reduction over the seeds' values that are merged into it.
+  Expr tally(const std::string& suffix, Reducer reducer, const std::function<Expr(const Seed&)>& value_of) {
+    const Expr body = value_of(seeds_[0]);
+    const std::string name = tensor_.name + suffix;
+    if (!stage_.scatter) return writer_.define(name, body->type, {axes_, stage_.reduce_axes, reducer, body});
+    const TensorId initial = writer_.add(name + "_start", body->type, {axes_, {}, Reducer::none, value_of(seeds_[1])});
+    const Stage scatter{stage_.axes, {}, reducer, body, Scatter{initial, stage_.scatter->subscripts}};
+    return Expr::read(writer_.add(name, body->type, scatter, tensor_.label), body->type, axes_);
+  }
+
+  Expr count(const std::string& suffix, const std::function<Expr(const Seed&)>& holds) {
+    return tally(suffix, Reducer::sum, [&](const Seed& seed) { return converted(holds(seed), computed(type_)); });
+  }
+
+  /// As in PyTorch, each of several colliding values gets the whole adjoint.
+  void forget_overwritten() {
+    const Expr writes = count("_writes", [&](const Seed& seed) { return number(is_body(seed), DType::boolean); });
+    seeds_[1].adjoint = seeds_[1].adjoint.only_if(test(Op::equal, writes, number(0, type_)));
+  }
+
+  /// A test that holds at one point of the extreme, however the values round when they are computed again.
+  Expr is_first_extreme() {
+    const std::vector<Index> extents = extents_of(stage_.reduce_axes);
+    const Index flat =
+        extents.size() == 1 ? stage_.reduce_axes[0] : writer_.fresh_variable("point", ricci::product(extents));
+    const Expr body = substitute(stage_.body, stage_.reduce_axes, split_digits(flat, extents));
+    const Reducer finder = stage_.reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
+    const Expr first = writer_.define(tensor_.name + "_first", DType::int64, {axes_, {flat}, finder, body});
+    Index position = 0;
+    for (const Index& axis : stage_.reduce_axes) position = position * axis.extent() + axis;
+    return test(Op::equal, first, Expr::index(position));
+  }
+
+  /// Values that tie share the adjoint evenly, and a NaN gives NaN to all, as in PyTorch's `amax`.
+  void extreme() {
+    const bool may_miss = !stage_.scatter && depends_on_order(writer_.graph(), stage_);
+    const std::optional<Expr> is_first = may_miss ? std::optional(is_first_extreme()) : std::nullopt;
+    const auto ties = [&](const Seed& seed) {
+      const Expr best = at(seed, result_);
+      const Expr reaches =
+          negated(stage_.reducer == Reducer::min ? test(Op::less, best, seed.value) : test(Op::less, seed.value, best));
+      return is_first ? test(Op::logical_or, reaches, *is_first) : reaches;
+    };
+    const Expr each = folded(Op::divide, type_, {adjoint_, count("_ties", ties)});
+    const Expr share = define("_share", choice(test(Op::equal, result_, result_), each,
+                                               number(std::numeric_limits<double>::quiet_NaN(), type_)));
+    for (Seed& seed : seeds_) seed.adjoint = Product{{ties(seed)}}.times(at(seed, share));
+  }
+
+  /// Each value's derivative is the product of the others, which a division gives unless the value is 0.
+  /// With two zeros it is 0, but is written so that the second derivative is right too.
+  void product() {
+    const Expr zero = number(0, type_);
+    const auto is_zero = [&](const Seed& seed) { return test(Op::equal, seed.value, zero); };
+    const Expr zeros = count("_zeros", is_zero);
+    const Expr nonzero = tally("_nonzero", Reducer::product, [&](const Seed& seed) {
+      return choice(negated(is_zero(seed)), seed.value, number(1, type_));
+    });
+    const Expr zero_sum =
+        tally("_zero_sum", Reducer::sum, [&](const Seed& seed) { return choice(is_zero(seed), seed.value, zero); });
+    for (Seed& seed : seeds_) {
+      const auto has_zeros = [&](int count) { return test(Op::equal, at(seed, zeros), number(count, type_)); };
+      const Expr other_zero = folded(Op::subtract, type_, {at(seed, zero_sum), seed.value});
+      const Expr other_zeros = choice(has_zeros(1), number(1, type_), choice(has_zeros(2), other_zero, zero));
+      const Expr others = choice(is_zero(seed), folded(Op::multiply, type_, {at(seed, nonzero), other_zeros}),
+                                 folded(Op::divide, type_, {at(seed, result_), seed.value}));
+      seed.adjoint = Product().times(at(seed, adjoint_)).times(others);
+    }
+  }
+
+  StageWriter& writer_;
+  const Tensor tensor_;  // A copy, since the graph grows.
+  const Stage& stage_;
+  DType type_;
+  std::vector<Index> axes_;
+  Expr result_;
+  Expr adjoint_;
+  std::vector<Seed> seeds_;  // The body first.
+};
+
+}  // namespace
+
+std::vector<Seed> seeds_of(StageWriter& writer, TensorId tensor, const Expr& adjoint, std::span<const Index> axes) {
+  return Seeder(writer, tensor, adjoint, axes).run();
+}
+
+}  // namespace ricci
