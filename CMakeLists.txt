@@ -36,6 +36,11 @@ foreach(layer IN LISTS layers)
   endif()
 endforeach()
 
+# The tuner runs candidates in this program, which it looks for beside the file that holds the layers.
+add_executable(ricci-worker src/worker/main.cpp)
+target_link_libraries(ricci-worker PRIVATE ricci_engine)
+set_target_properties(ricci-worker PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+
 include(cmake/install.cmake)
 
 if(RICCI_PYTHON)
@@ -56,6 +61,9 @@ if(RICCI_TESTS)
         target_link_libraries(test_${suite} PRIVATE ricci_${suite})
       endif()
       target_link_libraries(test_${suite} PRIVATE ${below} GTest::gmock GTest::gtest_main)
+      if(suite MATCHES "engine|dispatch")
+        add_dependencies(test_${suite} ricci-worker)
+      endif()
       add_test(NAME ${suite} COMMAND test_${suite})
     endif()
   endforeach()

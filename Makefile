@@ -76,4 +76,4 @@ $(VENV)/%.installed: pyproject.toml | $(python)
 $(VENV)/test.installed $(VENV)/lint.installed: | $(VENV)/build.installed
 
 clean:
-	rm -rf $(BUILD) python/ricci/_core.*
+	rm -rf $(BUILD) python/ricci/_core.* python/ricci/ricci-worker

@@ -17,6 +17,8 @@ install(DIRECTORY ${DLPACK_HEADERS}/dlpack DESTINATION ${dlpack_folder})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ricci)
 install(TARGETS ricci EXPORT ricci INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${dlpack_folder})
+add_dependencies(ricci ricci-worker)
+install(TARGETS ricci-worker DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(EXPORT ricci NAMESPACE ricci:: FILE ricci-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(ricci-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/ricci-config-version.cmake DESTINATION ${package_folder})

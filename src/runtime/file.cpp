@@ -1,6 +1,8 @@
 #include "runtime/file.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -61,6 +63,15 @@ std::string stamp_of(const std::filesystem::path& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return {};
   return fmt::format("{} {} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+std::filesystem::path own_file() {
+  Dl_info symbol{};
+  link_map* object = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_file), &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);
+  std::error_code ignored;
+  return std::filesystem::canonical(object != nullptr && *object->l_name != '\0' ? object->l_name : "/proc/self/exe",
+                                    ignored);
 }
 
 }  // namespace ricci

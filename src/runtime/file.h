@@ -42,4 +42,7 @@ void write_file(const std::filesystem::path& path, std::string_view bytes);
 /// Text that changes whenever the file is replaced or rewritten. Empty if there is no such file.
 [[nodiscard]] std::string stamp_of(const std::filesystem::path& path);
 
+/// The library or program that this code is part of.
+[[nodiscard]] std::filesystem::path own_file();
+
 }  // namespace ricci

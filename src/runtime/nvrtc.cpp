@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <charconv>
 #include <memory>
 #include <mutex>
@@ -44,6 +45,10 @@ std::string log_of(nvrtcProgram program) {
   return log.substr(0, log.find('\0'));
 }
 
+bool names_architecture(std::string_view option) {
+  return option.starts_with("-arch") || option.starts_with("--gpu-architecture");
+}
+
 /// The number that stands just before the first `unit` in `text`, or 0.
 int number_before(std::string_view text, std::string_view unit) {
   const std::size_t end = text.find(unit);
@@ -75,7 +80,8 @@ Cubin compile_cuda(const CudaSource& source, int sm, const std::stop_token& stop
 
   // NVRTC's own cache would start the driver, after which a forked child could not use it.
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}{}", sm, sm >= 90 ? "a" : "");
-  std::vector<const char*> options{"--no-cache", architecture.c_str()};
+  std::vector<const char*> options{"--no-cache"};
+  if (std::ranges::none_of(source.options, names_architecture)) options.push_back(architecture.c_str());
   for (const std::string& option : source.options) options.push_back(option.c_str());
   const nvrtcResult result =
       RICCI_IMPORT(nvrtc_symbol, nvrtcCompileProgram)(program, static_cast<int>(options.size()), options.data());

@@ -10,7 +10,7 @@ namespace ricci {
 struct CudaSource {
   std::string text;
   std::string file_name = "kernel.cu";        ///< For the log.
-  std::vector<std::string> options = {};      ///< All but the architecture.
+  std::vector<std::string> options = {};      ///< They need not name the architecture.
   std::vector<std::string> expressions = {};  ///< Such as "axpy<float>": each is instantiated, and its symbol noted.
 };
 

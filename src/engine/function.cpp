@@ -1,0 +1,125 @@
+#include "engine/function.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/error.h"
+#include "engine/known_schedules.h"
+#include "engine/tuning/tuner.h"
+#include "graph/interpret.h"
+#include "graph/print.h"
+#include "lower/lower.h"
+#include "lower/print.h"
+#include "runtime/file.h"
+#include "search/search.h"
+
+namespace ricci {
+namespace {
+
+Problem problem_of(const Function::State& function, Values inputs, Values outputs, const std::string& target) {
+  return {function.definition, signature_of(function.definition->def, inputs, outputs), target};
+}
+
+std::shared_ptr<const Binding> bind(Function::State& function, const CallKey& key, Values inputs, Values outputs,
+                                    Stream stream) {
+  const Def& def = function.definition->def;
+  require_data(def, inputs, outputs);
+  const Signature signature = signature_of(def, inputs, outputs, stream);
+  const std::scoped_lock lock(function.mutex);
+  const Executor executor = function.repertoire.executor_for(function.definition, signature);
+  auto binding = std::make_shared<const Binding>(executor.state().problem, executor.state().routine, signature);
+  function.bindings.insert(key.words(), binding);
+  return binding;
+}
+
+}  // namespace
+
+Function::State::State(Def def, const Options& options) : definition(new Definition{std::move(def), options}) {
+  for (const TensorDeclaration& input : definition->def.inputs()) input_names.push_back(input.name);
+  for (const TensorDeclaration& result : definition->def.results()) output_names.push_back(result.name);
+}
+
+void Function::run(Values inputs, Outputs outputs, Stream stream) const {
+  const CallKey key(state_->definition->def, inputs, outputs, stream);
+  std::shared_ptr<const Binding> binding = state_->bindings.find(key.words());
+  if (!binding) binding = bind(*state_, key, inputs, outputs.given(), stream);
+  binding->run(inputs, outputs, stream);
+}
+
+std::vector<Spec> Function::infer(Values inputs) const { return problem_of(*state_, inputs, {}, "cpu").outputs; }
+
+Executor Function::compile(Values inputs, Values outputs, const CompileOptions& options) const {
+  Problem problem = problem_of(*state_, inputs, outputs, options.target);
+  Schedule schedule = schedule_for(problem, options.schedule);
+  return make_executor(std::move(problem), std::move(schedule));
+}
+
+Executor Function::tune(Values inputs, Values outputs, const TuneOptions& options) const {
+  const Signature signature = signature_of(state_->definition->def, inputs, outputs, options.stream);
+  const DLDevice device = device_for(options.target, signature.device);
+  const bool names_this_gpu = device.device_type == kDLCUDA && options.target == gpu(device.device_id).target.name;
+  Problem problem(state_->definition, signature, names_this_gpu ? "cuda" : options.target);
+  check_target(problem.target, signature.device.value_or(device), name());
+  const Executor winner = tune_problem(std::move(problem), device, inputs, outputs, options);
+  const std::scoped_lock lock(state_->mutex);
+  state_->repertoire.adopt(winner);
+  state_->bindings.clear();
+  return winner;
+}
+
+std::string Function::show(std::string_view stage, Values inputs, Values outputs, const CompileOptions& options) const {
+  const Problem problem = problem_of(*state_, inputs, outputs, options.target);
+  if (stage == "graph") return to_string(problem.graph);
+  if (stage != "schedule" && stage != "explain" && stage != "plan" && stage != "source")
+    fail(R"(there is no stage called "{}": choose graph, schedule, explain, plan or source)", stage);
+  const Schedule schedule = schedule_for(problem, options.schedule);
+  const Plan plan = lower(problem.graph, schedule, problem.target);
+  if (stage == "schedule") return to_string(schedule);
+  if (stage == "explain") return explain(problem.graph, schedule, problem.target);
+  return stage == "plan" ? to_string(plan) : emit(plan);
+}
+
+void Function::interpret(Values inputs, Outputs outputs) const {
+  const Def& def = state_->definition->def;
+  const Signature signature = host_signature(def, inputs, outputs);
+  const Problem problem(state_->definition, signature);
+  const Fit fit(problem, signature);
+  const Queue host({kDLCPU, 0}, nullptr);
+  const Frame frame(def, fit.slots, inputs, outputs, host);
+  ricci::interpret(problem.graph, frame.tensors());
+  frame.finish();
+}
+
+const std::string& Function::name() const { return state_->definition->def.name; }
+const std::vector<std::string>& Function::input_names() const { return state_->input_names; }
+const std::vector<std::string>& Function::output_names() const { return state_->output_names; }
+const std::string& Function::source() const { return state_->definition->def.source->text; }
+const Options& Function::options() const { return state_->definition->options; }
+
+std::size_t Function::compile_count() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->repertoire.compile_count();
+}
+
+Function Module::operator[](std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const Function& function : functions_) {
+    if (function.name() == name) return function;
+    names.emplace_back(function.name());
+  }
+  fail("there is no def called {}; there are {}", name, fmt::join(names, ", "));
+}
+
+Module define(std::string_view source, const Options& options, std::string_view file_name) {
+  Program program = parse(source, file_name);
+  std::vector<Function> functions;
+  for (Def& def : program.defs) functions.emplace_back(std::make_shared<Function::State>(std::move(def), options));
+  return Module(std::move(functions));
+}
+
+Module load(const std::filesystem::path& path, const Options& options) {
+  return define(read_file(path), options, path.string());
+}
+
+}  // namespace ricci

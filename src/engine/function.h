@@ -1,0 +1,26 @@
+#pragma once
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/binding.h"
+#include "engine/key_cache.h"
+#include "engine/repertoire.h"
+#include "ricci/function.h"
+
+namespace ricci {
+
+struct Function::State {
+  State(Def def, const Options& options);
+
+  std::shared_ptr<const Definition> definition;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+
+  KeyCache<Binding> bindings{1024};
+  std::mutex mutex;  ///< Held during a miss, so that threads that miss together compile once.
+  Repertoire repertoire;
+};
+
+}  // namespace ricci

@@ -1,0 +1,114 @@
+#include "engine/known_schedules.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <string_view>
+
+#include "base/error.h"
+#include "base/warn.h"
+#include "engine/database.h"
+#include "lower/lower.h"
+#include "lower/prepared.h"
+#include "runtime/binary_cache.h"
+#include "runtime/file.h"
+#include "search/search.h"
+
+namespace ricci {
+namespace {
+
+const std::string& build_stamp() {
+  static const std::string stamp = stamp_of(own_file());
+  return stamp;
+}
+
+/// The stamp is taken as the code loads, for its file may be rebuilt while it runs.
+[[maybe_unused]] const bool is_stamped = !build_stamp().empty();
+
+/// A target that was named, as opposed to found, stands for any machine of its kind.
+bool is_for(const StoredResult& result, const Problem& problem) {
+  return result.device == problem.machine || result.device.starts_with(problem.machine + ",");
+}
+
+/// Throws if it does not fit.
+Schedule schedule_in(const StoredResult& result, const Problem& problem) {
+  Schedule schedule = with_names(parse_schedule(result.choice), problem.graph);
+  static_cast<void>(lower(problem.graph, schedule, problem.target));
+  return schedule;
+}
+
+/// The sum of the logarithms of the ratios of two texts' numbers. Infinite if they differ in anything else.
+double distance(std::string_view left, std::string_view right) {
+  double sum = 0;
+  while (!left.empty() && !right.empty()) {
+    std::uint64_t first = 0;
+    std::uint64_t second = 0;
+    const std::size_t left_digits = std::from_chars(left.begin(), left.end(), first).ptr - left.begin();
+    const std::size_t right_digits = std::from_chars(right.begin(), right.end(), second).ptr - right.begin();
+    if ((left_digits == 0 || right_digits == 0) && left.front() != right.front()) return HUGE_VAL;
+    sum += std::abs(std::log1p(static_cast<double>(first)) - std::log1p(static_cast<double>(second)));
+    left.remove_prefix(std::max<std::size_t>(left_digits, 1));
+    right.remove_prefix(std::max<std::size_t>(right_digits, 1));
+  }
+  return left == right ? sum : HUGE_VAL;
+}
+
+}  // namespace
+
+std::optional<Schedule> tuned_schedule(const Problem& problem) {
+  for (const StoredResult& result : find_results(canonical_text(problem.definition->def), problem.layout())) {
+    if (!is_for(result, problem)) continue;
+    try {
+      return schedule_in(result, problem);
+    } catch (const Error& error) {
+      warn_once(fmt::format("the tuned schedule of {} for {} is stale, so tune it again: {}", problem.graph.name,
+                            result.arguments, error.what()));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Schedule> neighbouring_schedule(const Problem& problem) {
+  const std::string layout = problem.layout();
+  const auto distance_of = [&](const StoredResult& result) { return distance(result.arguments, layout); };
+  std::vector<StoredResult> results = find_results(canonical_text(problem.definition->def));
+  std::erase_if(results, [&](const StoredResult& result) {
+    return !is_for(result, problem) || std::isinf(distance_of(result)) || result.arguments == layout;
+  });
+  std::ranges::sort(results, {}, distance_of);
+  constexpr std::size_t most_tries = 4;
+  for (const StoredResult& result : std::span(results).first(std::min(results.size(), most_tries))) {
+    try {
+      return schedule_in(result, problem);
+    } catch (const Error&) {
+      continue;  // It was tuned for other sizes.
+    }
+  }
+  return std::nullopt;
+}
+
+void store_tuned_schedule(const Problem& problem, const Schedule& schedule, double seconds, bool keep_faster) {
+  const Def& def = problem.definition->def;
+  const std::string text = to_string(without_names(schedule, problem.graph));
+  store_result({{def.name, problem.layout(), problem.machine, text, seconds}, canonical_text(def)}, keep_faster);
+}
+
+Schedule modelled_schedule(const Problem& problem) {
+  const Target& target = problem.target;
+  const std::string key =
+      fmt::format("schedule\n{}\n{} {} {} {}\n{}\n{}", build_stamp(), problem.machine, target.cores, target.l1_bytes,
+                  target.l2_bytes, problem.layout(), problem.definition->def.span.text());
+  if (const auto parts = load_cached(key)) return parse_schedule(parts->at(0));
+  Schedule schedule = choose_schedule(problem.graph, target);
+  const std::string text = to_string(schedule);
+  store_cached(key, {&text, 1});
+  return schedule;
+}
+
+Schedule schedule_for(const Problem& problem, const std::string& text) {
+  if (!text.empty()) return parse_schedule(text);
+  std::optional<Schedule> tuned = tuned_schedule(problem);
+  return tuned ? std::move(*tuned) : modelled_schedule(problem);
+}
+
+}  // namespace ricci

@@ -1,0 +1,106 @@
+#include "engine/routine.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "index/analysis.h"
+
+namespace ricci {
+namespace {
+
+double work_of(const Block& block, std::span<const Symbol> symbols) {
+  const auto typical_value = [&](const Atom& leaf) {
+    const auto symbol = std::ranges::find(symbols, leaf.hash, [](const Symbol& s) { return s.symbol.atom()->hash; });
+    return symbol == symbols.end() ? 0 : symbol->typical;
+  };
+  double work = 0;
+  for (const Statement& statement : block) {
+    if (const auto* loop = statement.as<For>()) {
+      const std::int64_t trips = std::max<std::int64_t>(1, evaluate(loop->end - loop->begin, typical_value));
+      work += static_cast<double>(trips) * work_of(loop->body, symbols);
+    } else if (const auto* branch = statement.as<If>()) {
+      work += std::max(work_of(branch->then_block, symbols), work_of(branch->else_block, symbols));
+    } else {
+      work += 1;
+    }
+  }
+  return work;
+}
+
+/// Waking the pool costs microseconds, so a small kernel stays on the calling thread.
+/// Several tasks for each thread let one that is held up give its share away.
+int task_count(std::int64_t grid, double block_work) {
+  constexpr double least_work_to_share = 30'000;
+  constexpr int tasks_per_thread = 8;
+  if (thread_count() == 1 || static_cast<double>(grid) * block_work < least_work_to_share) return 1;
+  return static_cast<int>(std::min<std::int64_t>(grid, tasks_per_thread * thread_count()));
+}
+
+Parameter parameter_for(const Buffer& buffer, const Storage& storage, const Sizes& sizes) {
+  switch (storage.kind) {
+    case Storage::Kind::workspace: return {Parameter::Kind::workspace, sizes(storage.offset)};
+    case Storage::Kind::status: return {Parameter::Kind::status};
+    case Storage::Kind::argument: break;
+  }
+  return {buffer.space == Space::parameter ? Parameter::Kind::value : Parameter::Kind::tensor, storage.argument};
+}
+
+}  // namespace
+
+Steps Routine::steps_for(const Sizes& sizes) const {
+  Steps steps{.workspace_bytes = sizes(outline.workspace_bytes)};
+  for (std::size_t at = 0; at < kernels.size(); ++at) {
+    const Kernel& kernel = outline.kernels[at];
+    Step step{.kernel = kernels[at],
+              .grid = std::max<std::int64_t>(0, sizes(kernel.block.extent())),
+              .threads = kernel.threads(),
+              .cluster = kernel.cluster_size,
+              .shared_bytes = kernel.shared_bytes};
+    if (!outline.target.is_gpu()) {
+      step.tasks = task_count(step.grid, block_work[at]);
+    } else if (step.grid > std::numeric_limits<std::int32_t>::max()) {
+      fail("{} needs {} blocks, which is more than a GPU can launch", kernel.name, step.grid);
+    }
+    for (const Buffer& buffer : kernel.buffers)
+      if (buffer.space != Space::shared)
+        step.parameters.push_back(parameter_for(buffer, outline.storage[buffer.storage], sizes));
+    for (const Index& symbol : kernel.symbols) step.symbols.push_back(sizes(symbol));
+    steps.list.push_back(std::move(step));
+  }
+  return steps;
+}
+
+Draft::Draft(Plan plan) {
+  std::vector<Kernel> kernels = std::exchange(plan.kernels, {});
+  for (Kernel& kernel : kernels) {
+    routine.block_work.push_back(work_of(kernel.body, plan.symbols));
+    plan.kernels.push_back(std::move(kernel));
+    sources.push_back({plan.kernels[0].name, emit(plan)});
+    kernel = std::move(plan.kernels[0]);
+    plan.kernels.clear();
+    kernel.body = Block();
+    kernel.registers = std::vector<DType>();
+  }
+  plan.kernels = std::move(kernels);
+  routine.outline = std::move(plan);
+  routine.kernels.resize(sources.size());
+}
+
+Routine compile_routine(Plan plan) {
+  Draft draft(std::move(plan));
+  parallel_for(draft.sources.size(), [&](std::size_t at) {
+    draft.routine.kernels[at] = obtain_kernel(draft.sources[at], draft.routine.outline.target);
+  });
+  return std::move(draft.routine);
+}
+
+Sizes typical_sizes(std::span<const Symbol> symbols) {
+  std::vector<std::int64_t> values;
+  for (const Symbol& symbol : symbols) values.push_back(symbol.typical);
+  return {symbols, {}, values};
+}
+
+}  // namespace ricci

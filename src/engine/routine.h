@@ -1,0 +1,32 @@
+#pragma once
+#include <vector>
+
+#include "engine/steps.h"
+#include "graph/sizes.h"
+#include "lower/plan.h"
+
+namespace ricci {
+
+/// A plan as the host runs it: its kernels' bodies have given way to compiled code.
+struct Routine {
+  Plan outline;
+  std::vector<double> block_work;  ///< For each kernel, about how many statements one block runs.
+  std::vector<SharedKernel> kernels;
+
+  [[nodiscard]] Steps steps_for(const Sizes& sizes) const;
+};
+
+/// A routine whose kernels are yet to be compiled.
+struct Draft {
+  explicit Draft(Plan plan);
+
+  Routine routine;
+  std::vector<KernelSource> sources;
+};
+
+/// Compiles the kernels side by side, through the disk cache.
+[[nodiscard]] Routine compile_routine(Plan plan);
+
+[[nodiscard]] Sizes typical_sizes(std::span<const Symbol> symbols);
+
+}  // namespace ricci

@@ -1,0 +1,89 @@
+#include "engine/steps.h"
+
+#include <memory>
+
+#include "base/parallel.h"
+#include "engine/inline_array.h"
+
+namespace ricci {
+namespace {
+
+constexpr std::size_t usual_parameters = 32;
+
+void* address_of(const Parameter& parameter, const Addresses& addresses) {
+  switch (parameter.kind) {
+    case Parameter::Kind::workspace: return addresses.workspace + parameter.number;
+    case Parameter::Kind::status: return addresses.status;
+    default: return addresses.arguments[parameter.number];
+  }
+}
+
+/// This thread's stand-in for a block's shared memory.
+void* scratch_space(std::size_t bytes) {
+  thread_local std::vector<std::byte> space;
+  if (space.size() < bytes + scratch_alignment) space.resize(bytes + scratch_alignment);
+  void* start = space.data();
+  std::size_t room = space.size();
+  return std::align(scratch_alignment, bytes, start, room);
+}
+
+void run_on_cpu(const Step& step, void* const* buffers) {
+  const CpuEntry entry = step.kernel->entry();
+  const auto run_blocks = [&](std::int64_t begin, std::int64_t end) {
+    entry(buffers, step.symbols.data(), step.shared_bytes == 0 ? nullptr : scratch_space(step.shared_bytes), begin,
+          end);
+  };
+  if (step.tasks == 1) {
+    run_blocks(0, step.grid);
+    return;
+  }
+  const auto run_task = [&step, &run_blocks](std::size_t number) {
+    const auto task = static_cast<std::int64_t>(number);
+    run_blocks(step.grid * task / step.tasks, step.grid * (task + 1) / step.tasks);
+  };
+  parallel_for(step.tasks, run_task, AfterWork::spin);
+}
+
+void run_on_gpu(const Step& step, std::span<void*> buffers, const Queue& queue) {
+  InlineArray<void*, usual_parameters> parameters(buffers.size() + step.symbols.size());
+  std::size_t count = 0;
+  for (; count < buffers.size(); ++count)
+    parameters[count] = step.parameters[count].kind == Parameter::Kind::value ? buffers[count] : &buffers[count];
+  for (const std::int64_t& symbol : step.symbols) parameters[count++] = const_cast<std::int64_t*>(&symbol);
+  const LaunchShape shape{.grid = {static_cast<unsigned>(step.grid), 1, 1},
+                          .block = {static_cast<unsigned>(step.threads), 1, 1},
+                          .shared_bytes = static_cast<unsigned>(step.shared_bytes)};
+  step.kernel->note_launch(queue.stream());
+  launch(step.kernel->function(*queue.gpu(), step.shared_bytes, step.cluster), shape, parameters.data(),
+         queue.stream());
+}
+
+}  // namespace
+
+void load_steps(const Steps& steps, const Queue& queue) {
+  for (const Step& step : steps.list) {
+    if (queue.gpu()) {
+      step.kernel->function(*queue.gpu(), step.shared_bytes, step.cluster);
+    } else {
+      step.kernel->entry();
+    }
+  }
+}
+
+void run_step(const Step& step, const Addresses& addresses, const Queue& queue) {
+  if (step.grid == 0) return;
+  InlineArray<void*, usual_parameters> buffers(step.parameters.size());
+  for (std::size_t at = 0; at < buffers.size(); ++at) buffers[at] = address_of(step.parameters[at], addresses);
+  if (queue.gpu()) {
+    run_on_gpu(step, buffers, queue);
+  } else {
+    run_on_cpu(step, buffers.data());
+  }
+}
+
+void run_steps(const Steps& steps, std::span<void* const> arguments, std::int32_t* status, const Queue& queue) {
+  const QueueMemory workspace(queue, steps.workspace_bytes);
+  for (const Step& step : steps.list) run_step(step, {arguments, workspace.data(), status}, queue);
+}
+
+}  // namespace ricci

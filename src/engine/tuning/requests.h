@@ -1,0 +1,40 @@
+#pragma once
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/tuning/bench.h"
+#include "runtime/channel.h"
+
+namespace ricci {
+
+/// What the tuner asks of its worker, as messages. Each has one reply.
+[[nodiscard]] std::string start_request(DLDevice device);
+[[nodiscard]] std::string load_request(DLDevice device, const TrialLayout& layout);
+[[nodiscard]] std::string trial_request(const Steps& steps, double best_seconds);
+[[nodiscard]] std::string race_request(std::span<const Steps> finalists, double seconds);
+
+struct Reply {
+  std::string failure = {};  ///< Unless it is empty, the worker is of no more use.
+  std::vector<Trial> trials = {};
+};
+
+[[nodiscard]] Reply read_reply(std::string_view message);
+
+/// Does what requests ask, with trial data from a file.
+class Server {
+ public:
+  explicit Server(const File& data) : file_(data) {}
+
+  [[nodiscard]] std::string answer(std::string_view message);
+
+ private:
+  const File& file_;
+  std::optional<SharedMemory> data_;
+  std::optional<Bench> bench_;
+};
+
+}  // namespace ricci
