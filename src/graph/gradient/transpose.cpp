@@ -30,10 +30,16 @@ class Solver {
     for (int splits = 0; !unsolved_.empty();) {
       if (!solve_next() && (++splits > most_splits || !split_digits_of_one())) return std::nullopt;
     }
-    term_ = writer_.sum(flow_.name, flow_.type, term_, kept_, free_);
+    std::vector<Index> kept;
+    std::vector<Index> places;
+    for (const auto& [axis, entry] : kept_) {
+      kept.push_back(entry.first);
+      places.push_back(entry.second);
+    }
+    term_ = writer_.sum(flow_.name, flow_.type, term_, kept, free_);
     free_.clear();
     term_.conditions.insert(term_.conditions.begin(), on_grid_.begin(), on_grid_.end());
-    replace(kept_, places_);
+    replace(kept, places);
     return term_;
   }
 
@@ -43,16 +49,16 @@ class Solver {
   [[nodiscard]] bool is_free(const Index& variable) const { return std::ranges::count(free_, variable) > 0; }
   [[nodiscard]] int64_t typical(const Index& index) const { return typical_value(writer_.graph(), index); }
 
-  /// Makes `variable` an axis of the sum. `place` is its value for the element `axes_`.
-  Index keep(const Index& variable, const Index& place) {
+  /// Makes `variable` an axis of the sum, in the order of the tensor's axes. `place` is its value for the element
+  /// `axes_`.
+  Index keep(size_t axis, const Index& variable, const Index& place) {
     std::erase(free_, variable);
-    kept_.push_back(variable);
-    places_.push_back(place);
+    kept_.emplace(axis, std::pair(variable, place));
     return variable;
   }
 
   Index keep_axis(size_t axis) {
-    return keep(writer_.fresh_variable(axes_[axis].name(), axes_[axis].extent()), axes_[axis]);
+    return keep(axis, writer_.fresh_variable(axes_[axis].name(), axes_[axis].extent()), axes_[axis]);
   }
 
   Index new_free(const std::string& name, const Index& extent) {
@@ -148,7 +154,7 @@ class Solver {
     const int64_t stride = pivot->coefficient;
     const Index rest = index - Index::sum({*pivot});
     if (!mentions(rest, is_variable)) {
-      keep(variable, (axes_[axis] - rest) / stride);
+      keep(axis, variable, (axes_[axis] - rest) / stride);
       // In terms of the kept variables, as are the other conditions.
       if (std::abs(stride) > 1) on_grid_.push_back(compared(Op::equal, (keep_axis(axis) - rest) % stride, 0));
     } else if (!solve_in_phases(axis, variable, stride, rest)) {
@@ -168,9 +174,9 @@ class Solver {
     if (mentions(rest - inner, is_variable)) return false;
     const Index element = axes_[axis] - (rest - inner);
     const Index steps = ceil_div(inner.extent(), stride);
-    const Index block = keep(writer_.fresh_variable(outer.name(), outer.extent() + steps - 1), element / stride);
+    const Index block = keep(axis, writer_.fresh_variable(outer.name(), outer.extent() + steps - 1), element / stride);
     const Index phases = inner.extent().constant() ? min(inner.extent(), stride) : stride;
-    const Index phase = keep(writer_.fresh_variable("phase", phases), element % stride);
+    const Index phase = keep(axis, writer_.fresh_variable("phase", phases), element % stride);
     const Index step = new_free(inner.name(), steps);
     replace({outer, inner}, {block - step, phase + stride * step});
     return true;
@@ -219,9 +225,8 @@ class Solver {
   Product term_;
   std::map<size_t, Expr> unsolved_;  // The subscripts, by axis.
   std::vector<Index> free_;
-  std::vector<Index> kept_;
-  std::vector<Index> places_;
-  std::vector<Expr> on_grid_;  // An element between the steps of a stride is never read.
+  std::multimap<size_t, std::pair<Index, Index>> kept_;  // Variables and their places, by axis.
+  std::vector<Expr> on_grid_;                            // An element between the steps of a stride is never read.
 };
 
 }  // namespace
