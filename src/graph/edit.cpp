@@ -91,25 +91,36 @@ void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
     const std::span subscripts = expr->subscripts();
     return Expr::read(numbers[expr->tensor], expr->type, {subscripts.begin(), subscripts.end()}, expr->outside, fill);
   };
-  stage.body = rewrite(stage.body, moved);
-  if (!stage.scatter) return;
-  stage.scatter->initial = numbers[stage.scatter->initial];
-  for (Expr& subscript : stage.scatter->subscripts) subscript = rewrite(subscript, moved);
+  transform_expressions(stage, [&](const Expr& root) { return rewrite(root, moved); });
+  if (stage.scatter) stage.scatter->initial = numbers[stage.scatter->initial];
 }
 
-void drop_unused_tensors(Graph& graph) {
-  const std::vector<bool> used = used_tensors(graph);
-  std::vector<TensorId> numbers;
-  for (Tensor& tensor : std::exchange(graph.tensors, {})) {
-    const auto old = static_cast<TensorId>(numbers.size());
-    numbers.push_back(graph.size());
-    if (!used[old]) continue;
-    if (tensor.stage && old != graph.size()) renumber(*tensor.stage, numbers);
-    graph.tensors.push_back(std::move(tensor));
+void transform_expressions(Stage& stage, const std::function<Expr(const Expr&)>& transform) {
+  stage.body = transform(stage.body);
+  if (!stage.scatter) return;
+  for (Expr& subscript : stage.scatter->subscripts) subscript = transform(subscript);
+}
+
+void keep_tensors(Graph& graph, std::span<const TensorId> order) {
+  std::vector<TensorId> numbers(graph.size());
+  std::vector<Tensor> old = std::exchange(graph.tensors, {});
+  for (const TensorId id : order) {
+    numbers[id] = graph.size();
+    Tensor& tensor = graph.tensors.emplace_back(std::move(old[id]));
+    if (tensor.stage) renumber(*tensor.stage, numbers);
   }
   for (Argument& argument : graph.arguments) {
     if (argument.result) argument.result = numbers[*argument.result];
   }
+}
+
+void drop_unused_tensors(Graph& graph) {
+  const std::vector<bool> used = used_tensors(graph);
+  std::vector<TensorId> order;
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (used[id]) order.push_back(id);
+  }
+  keep_tensors(graph, order);
 }
 
 }  // namespace ricci

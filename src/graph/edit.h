@@ -42,6 +42,12 @@ TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std
 /// Makes a stage read tensor `numbers[id]` where it read `id`.
 void renumber(Stage& stage, const std::vector<TensorId>& numbers);
 
+/// Applies `transform` to each of the stage's expressions.
+void transform_expressions(Stage& stage, const std::function<Expr(const Expr&)>& transform);
+
+/// Leaves only these tensors, in this order.
+void keep_tensors(Graph& graph, std::span<const TensorId> order);
+
 /// Removes the tensors on which no result depends, but for the inputs.
 void drop_unused_tensors(Graph& graph);
 

@@ -5,11 +5,6 @@
 #include "index/analysis.h"
 
 namespace ricci {
-namespace {
-
-Index variable_part(const Index& test) { return test - test.offset(); }
-
-}  // namespace
 
 Guard& Guard::require(const Index& test) {
   if (never_holds() || is_never_negative(test)) return *this;
@@ -18,9 +13,9 @@ Guard& Guard::require(const Index& test) {
     return *this;
   }
   // In lowest terms, the elements of an aligned vector all have the same test.
-  const std::int64_t common = variable_part(test).divisor();
+  const std::int64_t common = test.variable_part().divisor();
   const Index lowest = common > 1 ? test / common : test;
-  const auto key = [](const Index& index) { return variable_part(index).hash(); };
+  const auto key = [](const Index& index) { return index.variable_part().hash(); };
   const auto place = std::ranges::lower_bound(tests_, key(lowest), {}, key);
   if (place == tests_.end() || key(*place) != key(lowest))
     tests_.insert(place, lowest);
@@ -37,6 +32,19 @@ Guard& Guard::require_within(const Index& index, const Index& extent) {
 Guard& Guard::require(const Guard& other) {
   for (const Index& test : other.tests_) require(test);
   return *this;
+}
+
+bool StepRange::require(const Index& test, const Index& counter) {
+  const auto term =
+      std::ranges::find(test.terms(), counter.atom()->hash, [](const Term& each) { return each.atom->hash; });
+  if (term == test.terms().end()) return false;
+  const Index rest = test - counter * term->coefficient;
+  if (mentions(rest, counter)) return false;
+  if (term->coefficient > 0)
+    begin = max(begin, -(rest / term->coefficient));
+  else
+    end = min(end, rest / -term->coefficient + 1);
+  return true;
 }
 
 std::string to_string(const Guard& guard) {

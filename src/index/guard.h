@@ -23,6 +23,15 @@ class Guard {
   std::vector<Index> tests_;  // In a canonical order.
 };
 
+/// The values `begin:end` of a counter.
+struct StepRange {
+  Index begin;
+  Index end;
+
+  /// Narrows the range to where `test >= 0`, if the test is linear in the counter, and says whether it was.
+  bool require(const Index& test, const Index& counter);
+};
+
 [[nodiscard]] std::string to_string(const Guard& guard);
 
 }  // namespace ricci

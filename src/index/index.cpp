@@ -114,7 +114,7 @@ Index divide_by_positive(const Index& index, int64_t divisor) {
   if (const int64_t factor = separating_factor(rest, divisor); factor > 1) {
     return whole + split_multiples(rest, factor).whole / (divisor / factor);
   }
-  const Index inner = rest - rest.offset();
+  const Index inner = rest.variable_part();
   if (const int64_t first = constant_operand(inner, Kind::quotient);
       first > 0 && Wide{first} * divisor < everything.high) {
     return whole + (inner.atom()->left + rest.offset() * first) / (first * divisor);
@@ -137,6 +137,18 @@ Index remainder_by_positive(const Index& index, int64_t divisor) {
     return rest.atom()->left % divisor;
   }
   return make_compound(Kind::remainder, rest, divisor, {0, divisor - 1});
+}
+
+/// `max(min(a, c), min(b, c))` is `min(max(a, b), c)`, and likewise with the two exchanged.
+std::optional<Index> join_clamps(Kind clamp, Kind join, const Index& left, const Index& right) {
+  const Atom* a = left.atom();
+  const Atom* b = right.atom();
+  if (a == nullptr || b == nullptr || a->kind != clamp || b->kind != clamp) return std::nullopt;
+  for (const auto& [limit, rest] : {std::tie(a->left, a->right), std::tie(a->right, a->left)}) {
+    if (b->left == limit || b->right == limit)
+      return combine(clamp, limit, combine(join, rest, b->left == limit ? b->right : b->left));
+  }
+  return std::nullopt;
 }
 
 std::string to_string(const Atom& atom) {
@@ -191,6 +203,12 @@ std::span<const Term> Index::terms() const {
 
 std::optional<int64_t> Index::constant() const { return linear_ ? std::nullopt : std::optional(offset_); }
 
+Index Index::variable_part() const {
+  Index part = *this;
+  part.offset_ = 0;
+  return part;
+}
+
 Interval Index::bounds() const {
   return linear_ ? linear_->bounds + Interval{offset_, offset_} : Interval{offset_, offset_};
 }
@@ -228,7 +246,7 @@ Index operator-(const Index& left, const Index& right) { return left + -right; }
 Index operator*(const Index& left, const Index& right) {
   if (right.constant()) return scaled(left, right.offset());
   if (left.constant()) return scaled(right, left.offset());
-  Index result = scaled(left, right.offset()) + scaled(right - right.offset(), left.offset());
+  Index result = scaled(left, right.offset()) + scaled(right.variable_part(), left.offset());
   for (const Term& a : left.terms()) {
     for (const Term& b : right.terms()) {
       const Index both = make_commutative(Kind::product, Index::sum({{1, a.atom}}), Index::sum({{1, b.atom}}),
@@ -259,6 +277,7 @@ Index operator%(const Index& left, const Index& right) {
 }
 
 Index min(const Index& left, const Index& right) {
+  if (const auto nested = join_clamps(Kind::max, Kind::min, left, right)) return *nested;
   const Interval gap = (left - right).bounds();
   if (gap.high <= 0) return left;
   if (gap.low >= 0) return right;
@@ -268,6 +287,7 @@ Index min(const Index& left, const Index& right) {
 }
 
 Index max(const Index& left, const Index& right) {
+  if (const auto nested = join_clamps(Kind::min, Kind::max, left, right)) return *nested;
   const Interval gap = (left - right).bounds();
   if (gap.low >= 0) return left;
   if (gap.high <= 0) return right;
@@ -280,6 +300,18 @@ Index ceil_div(const Index& left, const Index& right) { return (left + right - 1
 
 Index product(std::span<const Index> factors) {
   return std::accumulate(factors.begin(), factors.end(), Index(1), std::multiplies());
+}
+
+Index dot(std::span<const Index> left, std::span<const Index> right) {
+  std::vector<Term> terms;
+  Index rest = 0;
+  for (size_t at = 0; at < left.size(); ++at) {
+    const auto factor = right[at].constant();
+    rest = rest + (factor ? left[at].offset() : left[at]) * right[at];
+    for (const auto& [coefficient, atom] : factor ? left[at].terms() : std::span<const Term>())
+      terms.push_back({wrap(Wide{coefficient} * *factor), atom});
+  }
+  return Index::sum(std::move(terms)) + rest;
 }
 
 Index combine(Kind kind, const Index& left, const Index& right) {

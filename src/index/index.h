@@ -38,6 +38,8 @@ class Index {
   [[nodiscard]] std::int64_t offset() const { return offset_; }
   [[nodiscard]] std::span<const Term> terms() const;
   [[nodiscard]] std::optional<std::int64_t> constant() const;
+  /// All but the offset.
+  [[nodiscard]] Index variable_part() const;
   [[nodiscard]] Interval bounds() const;
   /// The largest number known to divide every value; 0 for the constant 0.
   [[nodiscard]] std::int64_t divisor() const;
@@ -81,6 +83,7 @@ struct Atom {
 [[nodiscard]] Index max(const Index& left, const Index& right);
 [[nodiscard]] Index ceil_div(const Index& left, const Index& right);
 [[nodiscard]] Index product(std::span<const Index> factors);
+[[nodiscard]] Index dot(std::span<const Index> left, std::span<const Index> right);
 
 /// Applies the operation of a compound atom.
 [[nodiscard]] Index combine(Atom::Kind kind, const Index& left, const Index& right);

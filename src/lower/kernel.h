@@ -122,13 +122,22 @@ struct AwaitCopies {
   int pending;
 };
 
+/// Fills one slot of a loop's rings of shared buffers, for the step `ahead`. The loop's body reads `read_slot`.
+struct Prefetch {
+  Index ahead;
+  Index write_slot;
+  Index read_slot;  ///< Its extent is the depth of the rings.
+  Block fill;
+};
+
 /// Runs `counter` over `begin:end`. The bounds are the same for all the threads of a block.
 struct For {
   Index counter;
   Index begin;
   Index end;
   Block body;
-  int unroll = 1;  ///< Copies of the body that the back-end compiler should make.
+  int unroll = 1;                    ///< Copies of the body that the back-end compiler should make.
+  std::optional<Prefetch> prefetch;  ///< Only until `pipeline_loops` has turned it into statements.
 };
 
 /// Threads may disagree on the guard only if neither arm has a barrier or a shuffle.
@@ -142,6 +151,10 @@ struct If {
 struct Statement : std::variant<Constant, Compute, IndexValue, Test, Let, LetFromValue, Load, Store, Shuffle, Barrier,
                                 AsyncCopy, CommitCopies, AwaitCopies, For, If> {
   using variant::variant;
+
+  [[nodiscard]] bool defines_variable() const {
+    return std::holds_alternative<Let>(*this) || std::holds_alternative<LetFromValue>(*this);
+  }
 
   template <typename Kind>
   [[nodiscard]] const Kind* as() const {

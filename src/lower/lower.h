@@ -1,10 +1,15 @@
 #pragma once
 #include "lower/plan.h"
-#include "schedule/schedule.h"
+#include "lower/prepared.h"
 
 namespace ricci {
 
 /// The one lowering. Throws an `Error` with the reason if the schedule does not fit the graph or the target.
 [[nodiscard]] Plan lower(const Graph& graph, const Schedule& schedule, const Target& target);
+
+/// One kernel of it, as the search weighs it. `in_memory` says, by tensor, which are in global memory when it
+/// starts. It gives up on a kernel of more than `most_operations`.
+[[nodiscard]] Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule,
+                                  const std::vector<bool>& in_memory, const Target& target, size_t most_operations);
 
 }  // namespace ricci

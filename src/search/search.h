@@ -17,6 +17,9 @@ namespace ricci {
 /// A legal schedule from anywhere in the space, for tests.
 [[nodiscard]] Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random);
 
+/// What the cost model expects of a call.
+[[nodiscard]] double predicted_seconds(const Graph& graph, const Schedule& schedule, const Target& target);
+
 /// What was fused, where each tensor lives, and what the cost model expects.
 [[nodiscard]] std::string explain(const Graph& graph, const Schedule& schedule, const Target& target);
 
@@ -28,7 +31,7 @@ class Explorer {
   Explorer& operator=(const Explorer&) = delete;
   ~Explorer();
 
-  /// Up to `count` legal schedules that were not proposed before, the most promising first.
+  /// About `count` legal schedules that were not proposed before, the most promising first.
   /// None means that the space is exhausted. Runs on the thread pool.
   [[nodiscard]] std::vector<Schedule> propose(int count);
 

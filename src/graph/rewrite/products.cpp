@@ -1,0 +1,43 @@
+#include "graph/rewrite/products.h"
+
+#include <algorithm>
+
+#include "graph/rewrite/stages.h"
+
+namespace ricci {
+
+std::vector<Expr> factors_of(const Graph& graph, const Expr& product,
+                             const std::function<bool(const Expr&)>& look_into) {
+  constexpr size_t most_steps = 64;  // Repeated squaring would double the list at every step.
+  std::vector<Expr> factors{product};
+  size_t steps = 0;
+  for (size_t at = 0; at < factors.size() && steps < most_steps;) {
+    const Expr factor = factors[at];
+    if (factor->is(Op::multiply)) {
+      factors[at] = factor->operands[0];
+      factors.insert(factors.begin() + at + 1, factor->operands[1]);
+      ++steps;
+    } else if (const auto definition = definition_of(graph, factor); definition && look_into(*definition)) {
+      factors[at] = *definition;
+      ++steps;
+    } else {
+      ++at;
+    }
+  }
+  return factors;
+}
+
+Expr product_of(std::span<const Expr> factors) {
+  Expr product = factors.front();
+  for (const Expr& factor : factors.subspan(1)) {
+    const DType type = product->type == factor->type ? factor->type : computed(factor->type);
+    product = Expr::apply(Op::multiply, type, {product, factor});
+  }
+  return product;
+}
+
+bool mentions_any(const Expr& expr, std::span<const Index> variables) {
+  return std::ranges::any_of(variables, [&](const Index& variable) { return mentions(expr, variable); });
+}
+
+}  // namespace ricci

@@ -1,0 +1,40 @@
+#pragma once
+#include "graph/graph.h"
+
+namespace ricci {
+
+/// Merges neighbouring axes that always appear together, in tensors that are contiguous there.
+///
+///     Y(n,h,w,c) = X(n,c,h,w)   =>   Y(n,h_w,c) = X(n,c,h_w)
+///
+/// The arguments' shapes and strides are merged too.
+[[nodiscard]] Graph flatten_axes(Graph graph);
+
+/// Takes invariant factors out of sums, and contracts the rest in the order of least work.
+///
+///     Z(e,k) +=! W(e) * X(e,i) * Y(e,j) * C(i,j,k)   =>   Z_1(e,i,k) +=! Y(e,j) * C(i,j,k)
+///                                                         Z_2(e,k)   +=! X(e,i) * Z_1(e,i,k)
+///                                                         Z(e,k)       = Z_2(e,k) * W(e)
+[[nodiscard]] Graph factor_sums(Graph graph);
+
+/// Reduces a window one axis at a time, so that neighbouring outputs share their rows.
+///
+///     S(y,x) max=! A(y + r, x + s)   =>   S_1(y,x) max=! A(y, x + s)
+///                                         S(y,x)   max=! S_1(y + r, x)
+[[nodiscard]] Graph separate_windows(Graph graph);
+
+/// Cuts every reduction that is far longer than its output into `parts` that can run side by side.
+///
+///     S() +=! A(i)   =>   S_1(part) +=! A(part * length + i)
+///                         S()       +=! S_1(part)
+[[nodiscard]] Graph split_reductions(Graph graph, int parts);
+
+/// Gives one name to the axes of different stages that run over the same data, and different names to
+/// the others. A schedule splits axes by name, so stages that agree on a name can share loops and loads.
+[[nodiscard]] Graph name_axes(Graph graph);
+
+/// Turns `a * b + c` into `fma(a, b, c)`, here and nowhere else, so that a value rounds the same way
+/// wherever it is recomputed. A product stays whole where an extreme of it may be subtracted from it.
+[[nodiscard]] Graph place_fmas(Graph graph);
+
+}  // namespace ricci

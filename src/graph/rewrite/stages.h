@@ -1,0 +1,31 @@
+#pragma once
+#include "graph/edit.h"
+
+namespace ricci {
+
+[[nodiscard]] std::vector<Expr> reads_in(const Stage& stage);
+/// The distinct tensors that must be known before this one, in order.
+[[nodiscard]] std::vector<TensorId> producers_of(const Tensor& tensor);
+/// The axes, then the reduction axes.
+[[nodiscard]] std::vector<Index> all_axes(const Stage& stage);
+
+[[nodiscard]] bool is_elementwise(const Tensor& tensor);
+
+/// The body of the element-wise stage that `read` names, at the read's subscripts. Nothing for any other expression.
+[[nodiscard]] std::optional<Expr> definition_of(const Graph& graph, const Expr& read);
+
+/// A condition on indices alone, as numbers that are all at least 0 just where it holds. Nothing for any other.
+[[nodiscard]] std::optional<std::vector<Index>> index_tests(const Expr& condition);
+
+/// The value of `size` at the sizes that the search plans for.
+[[nodiscard]] std::int64_t typical(const Graph& graph, const Index& size);
+[[nodiscard]] double typical_product(const Graph& graph, std::span<const Index> sizes);
+
+/// Appends a stage, named after `origin`, and returns a read of it at its own axes.
+/// The graph is out of order until `sort_stages`.
+Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage);
+
+/// Puts producers before their consumers, and drops the stages that no result needs.
+[[nodiscard]] Graph sort_stages(Graph graph);
+
+}  // namespace ricci

@@ -1,0 +1,81 @@
+#include "lower/build/math.h"
+
+#include <cfloat>
+#include <cmath>
+#include <numbers>
+
+namespace ricci {
+
+Value Math::apply(Op op, DType type, std::vector<Value> operands) {
+  const Value x = operands.front();
+  const bool folds = flow_.constant_of(x) && flow_.constant_of(operands.back());
+  if (is_gpu_ && computed(type) == DType::float32 && !folds) {
+    switch (op) {
+      case Op::exp: return exp(x);
+      case Op::divide: return divide(x, operands[1]);
+      case Op::tanh: return tanh(x, type);
+      case Op::sigmoid: return flow_.apply(Op::approx_reciprocal, {flow_.apply(Op::add, {exp(x, -1), flow_.real(1)})});
+      case Op::log: return times(with_subnormals(Op::approx_log2, x, Op::add, -24), std::numbers::ln2);
+      case Op::sqrt: return with_subnormals(Op::approx_sqrt, x, Op::multiply, 0x1p-12);
+      case Op::rsqrt: return with_subnormals(Op::approx_rsqrt, x, Op::multiply, 0x1p12);
+      default: break;
+    }
+  }
+  return flow_.apply(op, computed(type), std::move(operands));
+}
+
+Value Math::exp(Value x, double scale) {
+  if (!is_gpu_ || flow_[x].type != DType::float32) return flow_.apply(Op::exp, {times(x, scale)});
+  for (bool peeled = true; std::exchange(peeled, false);) {  // One multiplication serves all the constant factors.
+    const std::vector<Value>& operands = flow_[x].operands;
+    if (flow_.is(x, Op::negate)) {
+      std::tie(x, scale, peeled) = std::tuple(operands[0], -scale, true);
+      continue;
+    }
+    for (size_t side = 0; side < 2 && !peeled && flow_.is(x, Op::multiply); ++side) {
+      const double factor = flow_.constant_of(operands[side]).value_or(Scalar::real(0, DType::float32)).as_real();
+      const double size = std::abs(factor * scale);
+      if (size > 1e-20 && size < 1e20)
+        std::tie(x, scale, peeled) = std::tuple(operands[1 - side], scale * factor, true);
+    }
+  }
+  return flow_.apply(Op::approx_exp2, {times(x, scale * std::numbers::log2e)});
+}
+
+Value Math::times(Value x, double factor) { return flow_.apply(Op::multiply, {x, flow_.real(factor, flow_[x].type)}); }
+
+Value Math::is_below(Value x, double limit) {
+  return flow_.apply(Op::less, DType::boolean, {flow_.apply(Op::abs, {x}), flow_.real(limit)});
+}
+
+Value Math::divide(Value dividend, Value divisor) {
+  if (const auto known = flow_.constant_of(divisor)) {
+    if (std::isnormal(static_cast<float>(1 / known->as_real()))) return times(dividend, 1 / known->as_real());
+    return flow_.apply(Op::divide, {dividend, divisor});
+  }
+  if (!is_fast_) {  // Both are scaled, so that neither the divisor nor its reciprocal is subnormal.
+    Value scale = flow_.apply(Op::select, {is_below(divisor, 0x1p126), flow_.real(1), flow_.real(0.25)});
+    if (flow_[divisor].sign != Sign::positive_normal)
+      scale = flow_.apply(Op::select, {is_below(divisor, FLT_MIN), flow_.real(0x1p24), scale});
+    dividend = flow_.apply(Op::multiply, {dividend, scale});
+    divisor = flow_.apply(Op::multiply, {divisor, scale});
+  }
+  return flow_.apply(Op::multiply, {dividend, flow_.apply(Op::approx_reciprocal, {divisor})});
+}
+
+Value Math::tanh(Value x, DType type) {
+  if (is_fast_ || type == DType::bfloat16) return flow_.apply(Op::approx_tanh, {x});
+  if (type == DType::float16) return flow_.apply(Op::tanh, {x});  // Small results need their relative accuracy.
+  const Value below_one =
+      flow_.apply(Op::approx_reciprocal, {flow_.apply(Op::add, {exp(flow_.apply(Op::abs, {x}), 2), flow_.real(1)})});
+  return flow_.apply(Op::copysign, {flow_.apply(Op::fma, {below_one, flow_.real(-2), flow_.real(1)}), x});
+}
+
+Value Math::with_subnormals(Op op, Value x, Op repair, double amount) {
+  if (is_fast_ || flow_[x].sign == Sign::positive_normal) return flow_.apply(op, {x});
+  const Value is_tiny = is_below(x, FLT_MIN);
+  const Value result = flow_.apply(op, {flow_.apply(Op::select, {is_tiny, times(x, 0x1p24), x})});
+  return flow_.apply(Op::select, {is_tiny, flow_.apply(repair, {result, flow_.real(amount)}), result});
+}
+
+}  // namespace ricci

@@ -1,0 +1,119 @@
+#include "lower/build/reduction_loops.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "graph/rewrite/stages.h"
+#include "index/analysis.h"
+
+namespace ricci {
+
+ReductionLoops::ReductionLoops(Evaluator& evaluator, TensorId id, ScopeId parent)
+    : evaluator_(evaluator), flow_(evaluator.builder.flow) {
+  Builder& builder = evaluator.builder;
+  const std::vector<Index>& axes = builder.graph[id].stage->reduce_axes;
+  Point steps;
+  Point serials;
+  double unrolled = 1;
+  for (const Index& axis : axes) {
+    const Split& split = splits_.emplace_back(evaluator.nest.schedule.split_of(axis.name()));
+    check_unrolled(unrolled *= split.unrolled());
+    steps.push_back(ceil_div(reach_of(axis, split), split.tile()));
+    serials.emplace_back(split[Level::serial]);
+    offsets_.push_back(unrolled_offsets(split));
+  }
+  steps = builder.open_loops(loops_, parent, axes, steps, true);
+  serials = builder.open_loops(loops_, parent, axes, serials, false);
+  for (size_t at = 0; at < axes.size(); ++at)
+    first_.push_back(evaluator.nest.first_point(splits_[at], steps[at], serials[at]));
+  if (!loops_.empty()) flow_.scopes[loops_.back()].loop->unroll = evaluator.nest.schedule.unroll;
+  cut_into_runs(id);
+}
+
+void ReductionLoops::cut_into_runs(TensorId id) {
+  const Graph& graph = evaluator_.builder.graph;
+  const Stage& stage = *graph[id].stage;
+  const auto sums_floats = [&](const Tensor& tensor) {
+    return tensor.stage && tensor.stage->reducer == Reducer::sum && is_float(tensor.dtype) &&
+           tensor.stage->reduce_axes == stage.reduce_axes;
+  };
+  if (std::ranges::none_of(graph.tensors, sums_floats)) return;
+
+  // A second set of accumulators is cheap where there are few. A large tile of them can still bear 4096 terms.
+  double accumulators = 1;
+  for (const Index& axis : stage.axes) accumulators *= evaluator_.nest.schedule.split_of(axis.name()).unrolled();
+  const bool is_cheap =
+      accumulators <= 16 && std::ranges::all_of(loops_, [&](ScopeId loop) { return flow_.scopes[loop].steps.empty(); });
+  const double run = is_cheap ? 128 : 4096;
+  const auto most_trips = [&](ScopeId loop) {
+    const Index& end = flow_.scopes[loop].loop->end;
+    return static_cast<double>(is_cheap || end.constant() ? end.bounds().high : 4 * typical(graph, end));
+  };
+  double length = 1;
+  for (const Split& split : splits_) length *= split.unrolled();
+  double total = length;
+  for (const ScopeId loop : loops_) total *= most_trips(loop);
+  if (loops_.empty() || total <= 2 * run) return;
+
+  for (outer_count_ = loops_.size(); outer_count_ > 1 && length * most_trips(loops_[outer_count_ - 1]) <= run;
+       --outer_count_) {
+    length *= most_trips(loops_[outer_count_ - 1]);
+  }
+  has_many_runs_ = total > 2 * run * run;
+  const auto trips = static_cast<std::int64_t>(run / length);
+  if (trips < 2) return;
+
+  const auto cut = loops_.begin() + outer_count_ - 1;
+  For& loop = *flow_.scopes[*cut].loop;
+  const ScopeId runs = flow_.add_loop(flow_.scopes[*cut].parent, "run", ceil_div(loop.end, trips));
+  loop.begin = flow_.scopes[runs].loop->counter * trips;
+  loop.end = min(loop.end, loop.begin + trips);
+  flow_.scopes[*cut].parent = runs;
+  std::for_each(cut, loops_.end(), [&](ScopeId inner) { ++flow_.scopes[inner].depth; });
+  loops_.insert(cut, runs);
+}
+
+std::vector<ReductionTerm> ReductionLoops::terms(TensorId id, const Point& point, std::span<const Index> live) {
+  const Stage& stage = *evaluator_.builder.graph[id].stage;
+  Point first = first_;
+  Point whole = point;
+  whole.insert(whole.end(), first_.begin(), first_.end());
+  for (size_t at = 0; at < first.size(); ++at) {
+    if (!splits_[at].align) continue;
+    if (stage.reducer == Reducer::argmin || stage.reducer == Reducer::argmax)
+      fail("axis {} of an index reduction cannot be aligned", splits_[at].axis);
+    const Index early = evaluator_.builder.misalignment(stage, stage.reduce_axes[at], splits_[at][Level::vector]);
+    first[at] = first[at] - evaluator_.locate(early, {id, whole, 0});
+  }
+  std::vector<ReductionTerm> terms = terms_at(id, point, first);
+  if (!loops_.empty() && outer_count_ == 0) include_steps(terms, live);
+  return terms;
+}
+
+std::vector<ReductionTerm> ReductionLoops::terms_at(TensorId id, const Point& point, const Point& first) {
+  const Point extents = extents_of(evaluator_.builder.graph[id].stage->reduce_axes);
+  std::vector<ReductionTerm> terms;
+  for (Point& position : points_from(first, offsets_)) {
+    Guard is_inside = within(position, extents);
+    if (is_inside.never_holds()) continue;
+    position.insert(position.begin(), point.begin(), point.end());
+    terms.push_back({evaluator_.enter(id, std::move(position)), std::move(is_inside)});
+  }
+  return terms;
+}
+
+void ReductionLoops::include_steps(std::span<const ReductionTerm> terms, std::span<const Index> live) {
+  For& loop = *flow_.scopes[loops_.front()].loop;
+  const LeafFilter varies = [&](const Atom& leaf) { return !flow_.is_fixed_in(leaf, loops_.front()); };
+  StepRange range{0, loop.counter.extent()};
+  for (const Index& test : terms.empty() ? std::span<const Index>() : live) {
+    Index loosest = evaluator_.locate(test, terms.front().frame);
+    for (const ReductionTerm& term : terms) loosest = max(loosest, evaluator_.locate(test, term.frame));
+    if (const auto best = upper_bound(loosest, varies)) range.require(*best, loop.counter);
+  }
+  const bool widens = std::exchange(has_terms_, true);
+  loop.begin = widens ? min(loop.begin, range.begin) : range.begin;
+  loop.end = widens ? max(loop.end, range.end) : range.end;
+}
+
+}  // namespace ricci

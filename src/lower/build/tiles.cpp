@@ -1,0 +1,193 @@
+#include "lower/build/tiles.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "index/analysis.h"
+#include "lower/build/deal.h"
+#include "lower/build/evaluator.h"
+#include "lower/build/layout.h"
+
+namespace ricci {
+namespace {
+
+struct Box {
+  Point corner;
+  std::vector<std::int64_t> extents;
+};
+
+/// The least span of one dimension that holds every read made in one run of the tile's loop.
+std::pair<Index, std::int64_t> span_of_reads(const Builder& builder, const Tile& tile, size_t dim) {
+  std::map<std::uint64_t, std::pair<Index, Index>> alike;  // The least and greatest of those that differ by a constant.
+  for (const auto& [node, point] : tile.reads) {
+    auto& [least, greatest] =
+        alike.try_emplace(point[dim].variable_part().hash(), point[dim], point[dim]).first->second;
+    if (point[dim].offset() < least.offset()) least = point[dim];
+    if (point[dim].offset() > greatest.offset()) greatest = point[dim];
+  }
+  const LeafFilter varies = [&](const Atom& leaf) { return !builder.flow.is_fixed_in(leaf, tile.loop); };
+  Interval hull{Interval{}.high, Interval{}.low};
+  std::optional<Index> corner;
+  for (const auto& [key, ends] : alike) {
+    hull = {std::min(hull.low, ends.first.bounds().low), std::max(hull.high, ends.second.bounds().high)};
+    const Index low = lower_bound(ends.first, varies).value_or(hull.low);
+    corner = corner ? min(*corner, low) : low;
+  }
+  std::int64_t last = 0;
+  for (const auto& [key, ends] : alike)
+    last = std::max(last, (upper_bound(ends.second, varies).value_or(hull.high) - *corner).bounds().high);
+  if (const double whole = static_cast<double>(hull.high) - static_cast<double>(hull.low);
+      whole <= static_cast<double>(last)) {
+    return {hull.low, hull.high - hull.low + 1};
+  }
+  return {*corner, std::min(last, builder.target.max_shared_bytes) + 1};
+}
+
+Box box_of_reads(const Builder& builder, const Tile& tile) {
+  Box box;
+  double bytes = bytes_of(builder.facts(tile.tensor).stored);
+  for (size_t dim = 0; dim < builder.graph[tile.tensor].shape.size(); ++dim) {
+    const auto [corner, extent] = span_of_reads(builder, tile, dim);
+    box.corner.push_back(corner);
+    box.extents.push_back(extent);
+    bytes *= static_cast<double>(extent);
+  }
+  if (bytes > static_cast<double>(builder.target.max_shared_bytes)) {
+    fail("the box of {} needs more than the {} bytes of shared memory that a block can have",
+         builder.graph[tile.tensor].name, builder.target.max_shared_bytes);
+  }
+  return box;
+}
+
+/// Widens a box to whole vectors of the tensor's rows, if those are aligned.
+void round_to_vectors(const Builder& builder, TensorId id, Box& box) {
+  if (box.extents.empty()) return;
+  const int width = builder.target.is_gpu() ? 16 / bytes_of(builder.facts(id).stored) : builder.kernel.threads();
+  Box rounded = box;
+  const std::int64_t early = builder.target.is_gpu() ? floor_mod(box.corner.back().offset(), width) : 0;
+  rounded.corner.back() = box.corner.back() - early;
+  rounded.extents.back() = ceil_div(box.extents.back() + early, width) * width;
+  const bool gains = builder.target.is_gpu() ? copy_width(builder, id, rounded.corner, rounded.extents) >
+                                                   copy_width(builder, id, box.corner, box.extents)
+                                             : box.extents.back() > width;
+  if (gains && rounded.extents.back() <= 2 * box.extents.back()) box = std::move(rounded);
+}
+
+Point relative_to(const Point& corner, Point point) {
+  for (size_t dim = 0; dim < point.size(); ++dim) point[dim] = point[dim] - corner[dim];
+  return point;
+}
+
+/// Chooses the layout, and gives every access its offset.
+void resolve(Builder& builder, const SharedBox& box, const std::optional<Prefetch>& ring) {
+  const Point strides = choose_strides(builder, box);
+  Index& size = builder.kernel.buffers[box.buffer].size;
+  for (const auto& [node, point] : box.accesses) {
+    Statement& access = builder.flow.statements[builder.flow[node].detail];
+    const Index offset = offset_of(point, strides);
+    if (auto* load = access.as<Load>())
+      load->offset = ring ? offset + ring->read_slot * size : offset;
+    else
+      access.as<Store>()->offset = ring ? offset + ring->write_slot * size : offset;
+  }
+  if (ring) size = size * ring->read_slot.extent();
+}
+
+void store_in_box(Builder& builder, SharedBox& box, ScopeId scope, const Point& point, Value value,
+                  const Guard& guard) {
+  // Until the layout is known, any offset that tells the points apart will do.
+  const Value store = builder.flow.store(
+      {.values = {value}, .buffer = box.buffer, .offset = std::ssize(box.accesses), .guard = guard}, scope);
+  box.accesses.push_back({store, point});
+}
+
+void fill_by_copying(Builder& builder, const Tile& tile, const Point& corner, SharedBox& box) {
+  // What lies outside the tensor is never needed, and leaving it out keeps whole rows contiguous.
+  std::vector<std::int64_t> copied = box.extents;
+  for (size_t dim = 0; dim < copied.size() && !tile.needs_zeros; ++dim) {
+    if (corner[dim] == 0)
+      copied[dim] = std::clamp<std::int64_t>(builder.graph[tile.tensor].shape[dim].bounds().high, 1, copied[dim]);
+  }
+  const int width = copy_width(builder, tile.tensor, corner, copied);
+  box.packed_dims = dims_in_run(copied, width);
+  const Hand hand = deal_elements(builder, tile.fill, copied, width);
+  for (size_t at = 0; at < hand.points.size(); ++at) {
+    const Value value = builder.load_global(tile.tensor, corner + hand.points[at], hand.is_mine[at]);
+    store_in_box(builder, box, hand.scope, hand.points[at], value, hand.is_mine[at]);
+  }
+}
+
+void fill_by_computing(Builder& builder, const Tile& tile, const Point& corner, SharedBox& box) {
+  BoundNest nest{builder.stagings[tile.tensor]->nest};
+  const Hand hand = deal_tiles(builder, tile.fill, box.extents, builder.graph[tile.tensor].stage->axes, nest);
+  Evaluator evaluator(builder, nest);
+  for (size_t at = 0; at < hand.points.size(); ++at) {
+    store_in_box(builder, box, hand.scope, hand.points[at], evaluator.produce(tile.tensor, corner + hand.points[at]),
+                 hand.is_mine[at]);
+  }
+}
+
+void finish(Builder& builder, Tile& tile) {
+  const bool is_copy = builder.in_memory[tile.tensor];
+  Box box = box_of_reads(builder, tile);
+  if (is_copy) round_to_vectors(builder, tile.tensor, box);
+  SharedBox shared{tile.buffer, box.extents, builder.stagings[tile.tensor]->innermost};
+  for (const auto& [node, point] : tile.reads) shared.accesses.push_back({node, relative_to(box.corner, point)});
+
+  const auto& loop = builder.flow.scopes[tile.loop].loop;
+  const std::optional<Prefetch> ring = loop ? loop->prefetch : std::nullopt;
+  for (Index& index : box.corner) index = ring ? substitute(index, loop->counter, ring->ahead) : index;
+  if (is_copy)
+    fill_by_copying(builder, tile, box.corner, shared);
+  else
+    fill_by_computing(builder, tile, box.corner, shared);
+  resolve(builder, shared, ring);
+
+  // Copies go first, so that they are all under way before anything waits; the rest, producers first.
+  std::vector<ScopeId>& fills = builder.flow.scopes[builder.flow.scopes[tile.fill].parent].fills;
+  const auto copies = std::ranges::count_if(builder.tiles, [&](const Tile& other) {
+    return other.is_finished && builder.in_memory[other.tensor] && std::ranges::count(fills, other.fill) > 0;
+  });
+  fills.insert(fills.begin() + (is_copy ? 0 : copies), tile.fill);
+  tile.is_finished = true;
+}
+
+}  // namespace
+
+void finish_tiles(Builder& builder) {
+  const auto urgency = [](const Tile& tile) { return tile.is_finished ? -1 : tile.tensor; };
+  while (!std::ranges::all_of(builder.tiles, &Tile::is_finished))
+    finish(builder, *std::ranges::max_element(builder.tiles, {}, urgency));
+}
+
+void store_through_shared(Builder& builder, TensorId id, ScopeId scope, const Point& corner,
+                          std::span<const std::int64_t> extents, std::span<const Point> points,
+                          std::span<const Value> values, const Guard& is_mine) {
+  Dataflow& flow = builder.flow;
+  const Facts& facts = builder.facts(id);
+  SharedBox box{builder.shared_buffer(builder.graph[id].name, facts.stored), {extents.begin(), extents.end()}};
+  const ScopeId gather = flow.add_scope(scope);
+  for (size_t at = 0; at < points.size(); ++at)
+    store_in_box(builder, box, gather, relative_to(corner, points[at]), values[at], is_mine);
+
+  std::vector<std::int64_t> copied = box.extents;
+  for (size_t dim = 0; dim < copied.size(); ++dim)
+    copied[dim] = std::min(copied[dim], builder.graph[id].shape[dim].bounds().high);
+  const int width = copy_width(builder, id, corner, copied);
+  box.packed_dims = dims_in_run(copied, width);
+  const Hand hand = deal_elements(builder, scope, copied, width);
+  for (size_t at = 0; at < hand.points.size(); ++at) {
+    const Point& point = hand.points[at];
+    const Value value =
+        flow.statement(mix(mix(gather, box.buffer), at), computed(facts.stored), point, {}, [&](Value self) {
+          box.accesses.push_back({self, point});
+          return Load{.results = {self}, .buffer = box.buffer, .guard = hand.is_mine[at]};
+        });
+    flow.order_after(value, gather);
+    builder.store_global(id, corner + point, value, hand.is_mine[at], hand.scope);
+  }
+  resolve(builder, box, std::nullopt);
+}
+
+}  // namespace ricci

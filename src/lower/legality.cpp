@@ -1,0 +1,144 @@
+#include "lower/legality.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "base/error.h"
+#include "lower/build/build_kernel.h"
+
+namespace ricci {
+namespace {
+
+constexpr int most_threads = 1024;
+constexpr int largest_cluster = 16;
+constexpr int deepest_pipeline = 16;
+constexpr int most_unrolled = 256;
+
+void check_nest(const Nest& nest, const std::set<std::string>& axes) {
+  if (nest.unroll > most_unrolled) fail("'unroll' can be at most {}", most_unrolled);
+  for (const Split& split : nest.splits) {
+    if (!axes.contains(split.axis)) fail("it has no axis {}; its axes are {}", split.axis, fmt::join(axes, ", "));
+    if (std::ranges::count(nest.splits, split.axis, &Split::axis) > 1)
+      fail("axis {} of {} is split twice", split.axis, nest.tensor);
+    double tile = 1;
+    for (const int factor : split.factors) tile *= factor;
+    if (std::ranges::min(split.factors) < 1 || tile > 1 << 30)
+      fail("the factors of axis {} must make a tile of 1 to 2^30", split.axis);
+  }
+}
+
+void check_threads(const KernelSchedule& schedule, const Target& target) {
+  const Nest& leader = schedule.leader;
+  const std::int64_t threads = leader.count(Level::warp) * leader.count(Level::lane);
+  const std::int64_t cluster = leader.count(Level::cluster);
+  if (cluster > 1 && target.sm < 90) fail("{} has no clusters", target.name);
+  if (cluster > largest_cluster) fail("a cluster has {} blocks, and the limit is {}", cluster, largest_cluster);
+  if (schedule.depth > deepest_pipeline) fail("'depth' can be at most {}", deepest_pipeline);
+  if (!target.is_gpu()) {
+    if (leader.count(Level::warp) > 1) fail("{} has no warps", target.name);
+    if (threads > target.lanes || !std::has_single_bit(static_cast<std::uint64_t>(threads)))
+      fail("its lanes must be a power of two up to {}, not {}", target.lanes, threads);
+    return;
+  }
+  if (threads > most_threads) fail("a block has {} threads, and the limit is {}", threads, most_threads);
+  if (schedule.min_blocks > target.max_blocks_per_core ||
+      ceil_div(threads, target.lanes) * target.lanes * schedule.min_blocks > target.max_threads_per_core) {
+    fail("{} blocks of {} threads do not fit in a multiprocessor", schedule.min_blocks, threads);
+  }
+}
+
+void check_followers(const Prepared& prepared, const KernelSchedule& schedule, std::span<const TensorId> written) {
+  const Stage& leader = *prepared.graph[written.front()].stage;
+  const bool aligns =
+      std::ranges::any_of(leader.axes, [&](const Index& axis) { return schedule.leader.split_of(axis.name()).align; });
+  const bool blocks_share_points = std::ranges::any_of(schedule.leader.splits, [&](const Split& split) {
+    return split[Level::cluster] > 1 && std::ranges::count(leader.axes, split.axis, &Index::name) == 0;
+  });
+  bool needs_whole_tile = schedule.through_shared;
+  for (const TensorId id : written) {
+    const Tensor& tensor = prepared.graph[id];
+    if (written.size() > 1 && prepared.facts[id].runs_alone) fail("{} needs a kernel of its own", tensor.name);
+    if (std::ranges::count(written, id) > 1) fail("it writes {} twice", tensor.name);
+    needs_whole_tile = needs_whole_tile || !follows_pointwise(*tensor.stage, leader);
+    for (const Index& axis : leader.axes) {
+      const bool may_be_empty = axis.extent().bounds().low < 1 && std::ranges::count(tensor.stage->axes, axis) == 0;
+      if (may_be_empty) fail("{} cannot follow a leader whose axis {} may be empty", tensor.name, axis.name());
+    }
+  }
+  if (needs_whole_tile && (aligns || blocks_share_points))
+    fail("'through_shared' and followers of another shape rule out 'align' and reductions over a cluster");
+  if (schedule.through_shared && (leader.scatter || prepared.facts[written.front()].in_place))
+    fail("a scatter or an update cannot go through shared memory");
+}
+
+void check_scatter(const Graph& graph, const Stage& stage, const KernelSchedule& schedule) {
+  if (stage.scatter && graph.options.deterministic && !schedule.exclusive)
+    fail("a deterministic scatter must be 'exclusive'");
+  for (const Index& axis : stage.axes) {
+    const Split split = schedule.leader.split_of(axis.name());
+    if (schedule.exclusive && may_collide(stage, axis) && split.threads() * split[Level::cluster] > 1) {
+      fail("axis {} of an exclusive scatter must stay in one thread", axis.name());
+    }
+  }
+  const bool has_team = std::ranges::any_of(schedule.leader.splits, [&](const Split& split) {
+    return split.threads() * split[Level::cluster] > 1 && std::ranges::count(stage.axes, split.axis, &Index::name) == 0;
+  });
+  const bool aligns = std::ranges::any_of(schedule.leader.splits, &Split::align);
+  if (stage.scatter && schedule.exclusive && (has_team || aligns))
+    fail("an exclusive scatter can neither reduce across threads nor align its rows");
+}
+
+}  // namespace
+
+std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule& schedule) {
+  std::vector<TensorId> written{prepared.find(schedule.leader.tensor)};
+  for (const Nest& follower : schedule.followers) written.push_back(prepared.find(follower.tensor));
+  return written;
+}
+
+std::vector<TensorId> needed_by(const Prepared& prepared, std::span<const TensorId> written,
+                                const std::vector<bool>& in_memory) {
+  std::set<TensorId> needed(written.begin(), written.end());
+  for (auto id = needed.rbegin(); id != needed.rend(); ++id) {
+    if (!in_memory[*id]) needed.insert(prepared.facts[*id].producers.begin(), prepared.facts[*id].producers.end());
+  }
+  return {needed.begin(), needed.end()};
+}
+
+void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
+                 const Target& target) {
+  const Graph& graph = prepared.graph;
+  const std::vector<TensorId> written = written_by(prepared, schedule);
+  const std::vector<TensorId> needed = needed_by(prepared, written, in_memory);
+  std::set<std::string> axes;
+  for (const TensorId id : needed) {
+    const bool is_written = std::ranges::count(written, id) > 0;
+    if (is_written && in_memory[id]) fail("{} is in memory already", graph[id].name);
+    if (in_memory[id]) continue;
+    const Facts& facts = prepared.facts[id];
+    if (!is_written && facts.runs_alone) fail("{} needs an earlier kernel of its own", graph[id].name);
+    for (const Index& axis : facts.axes) axes.insert(axis.name());
+  }
+
+  check_nest(schedule.leader, axes);
+  for (const Nest& follower : schedule.followers) check_nest(follower, axes);
+  for (const Staging& staging : schedule.staged) {
+    const TensorId id = prepared.find(staging.nest.tensor);
+    if (!std::ranges::binary_search(needed, id)) fail("it stages {}, which it does not read", graph[id].name);
+    if (prepared.facts[id].in_place || (prepared.facts[id].runs_alone && !in_memory[id]))
+      fail("{} is updated in place, and cannot be staged", graph[id].name);
+    if (std::ranges::count(schedule.staged, graph[id].name, [](const Staging& each) { return each.nest.tensor; }) > 1)
+      fail("it stages {} twice", graph[id].name);
+    if (!staging.loop.empty() && !axes.contains(staging.loop))
+      fail("it has no axis {}; its axes are {}", staging.loop, fmt::join(axes, ", "));
+    check_nest(staging.nest, axes);
+  }
+  check_threads(schedule, target);
+  check_followers(prepared, schedule, written);
+  check_scatter(graph, *graph[written.front()].stage, schedule);
+}
+
+}  // namespace ricci

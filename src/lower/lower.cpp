@@ -1,0 +1,104 @@
+#include "lower/lower.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "graph/rewrite/stages.h"
+#include "lower/build/build_kernel.h"
+#include "lower/build/builder.h"
+#include "lower/legality.h"
+#include "lower/passes/passes.h"
+
+namespace ricci {
+namespace {
+
+constexpr std::array passes{
+    widen_accesses,
+    copy_asynchronously,  // Only whole vectors are worth copying.
+    allocate_shared,
+    insert_barriers,  // Buffers that overlap race too.
+    pipeline_loops,
+    peel_edges,  // Last, since it copies code.
+};
+
+/// Gives each buffer its place in the plan. Temporaries that are never live together share one.
+void assign_storage(const Graph& graph, Plan& plan) {
+  std::map<int, size_t> last_use;
+  for (size_t at = 0; at < plan.kernels.size(); ++at) {
+    for (const Buffer& buffer : plan.kernels[at].buffers) last_use[buffer.storage] = at;
+  }
+  struct Slot {
+    Index bytes;
+    size_t busy_until;
+    std::vector<int> users;
+  };
+  std::vector<Slot> slots;
+  std::map<int, int> positions;
+  for (size_t at = 0; at < plan.kernels.size(); ++at) {
+    for (Buffer& buffer : plan.kernels[at].buffers) {
+      if (buffer.space == Space::shared) continue;
+      const auto [position, added] = positions.try_emplace(buffer.storage, static_cast<int>(plan.storage.size()));
+      const int name = std::exchange(buffer.storage, position->second);
+      if (!added) continue;
+      if (name < workspace_storage(graph, 0)) {
+        plan.storage.push_back({Storage::Kind::argument, name});
+      } else if (name == status_storage(graph)) {
+        plan.storage.push_back({Storage::Kind::status});
+        for (const Tensor& tensor : graph.tensors)
+          plan.faults.push_back(
+              fmt::format("a subscript of {} is out of range", tensor.label.empty() ? tensor.name : tensor.label));
+      } else {
+        plan.storage.push_back({Storage::Kind::workspace});
+        auto slot = std::ranges::find_if(slots, [&](const Slot& each) { return each.busy_until < at; });
+        if (slot == slots.end()) slot = slots.insert(slot, Slot{});
+        slot->bytes = max(slot->bytes, buffer.size * bytes_of(buffer.dtype));
+        slot->busy_until = last_use[name];
+        slot->users.push_back(buffer.storage);
+      }
+    }
+  }
+  constexpr int alignment = 256;
+  for (const Slot& slot : slots) {
+    for (const int user : slot.users) plan.storage[user].offset = plan.workspace_bytes;
+    plan.workspace_bytes = plan.workspace_bytes + ceil_div(slot.bytes, alignment) * alignment;
+  }
+}
+
+}  // namespace
+
+Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
+                    const Target& target, size_t most_operations) {
+  check_legal(prepared, schedule, in_memory, target);
+  Kernel kernel = build_kernel(prepared, schedule, in_memory, target, most_operations);
+  if (target.is_gpu() && kernel.block.extent().bounds().low > INT32_MAX)
+    fail("its grid has {} blocks, and the limit is {}", to_string(kernel.block.extent()), INT32_MAX);
+  for (const auto pass : passes) pass(kernel, {schedule, target});
+  return kernel;
+}
+
+Plan lower(const Graph& graph, const Schedule& schedule, const Target& target) {
+  constexpr size_t most_operations = 1'000'000;
+  const Prepared prepared = prepare(graph, schedule.rewrites);
+  Plan plan{graph.name, target, graph.arguments, graph.symbols, graph.assumptions};
+  std::vector<bool> in_memory = prepared.present();
+
+  for (const KernelSchedule& each : schedule.kernels) {
+    try {
+      Kernel kernel = lower_kernel(prepared, each, in_memory, target, most_operations);
+      kernel.name = fmt::format("{}_{}_{}", graph.name, each.leader.tensor, plan.kernels.size());
+      if (kernel.block.extent() != 0) plan.kernels.push_back(std::move(kernel));
+    } catch (const Error& reason) {
+      fail("the schedule of kernel {} does not fit {}: {}", each.leader.tensor, graph.name, reason.what());
+    }
+    for (const TensorId id : written_by(prepared, each)) in_memory[id] = true;
+  }
+  for (TensorId id = 0; id < prepared.graph.size(); ++id) {
+    if (prepared.facts[id].must_be_stored && !in_memory[id])
+      fail("the schedule does not fit {}: no kernel writes {}", graph.name, prepared.graph[id].name);
+  }
+  assign_storage(prepared.graph, plan);
+  return plan;
+}
+
+}  // namespace ricci

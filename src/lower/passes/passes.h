@@ -1,0 +1,54 @@
+#pragma once
+#include "base/target.h"
+#include "lower/kernel.h"
+#include "schedule/schedule.h"
+
+namespace ricci {
+
+struct PassContext {
+  const KernelSchedule& schedule;
+  const Target& target;
+};
+
+/// Joins accesses to neighbouring elements into aligned vectors.
+///
+///     a = X[4 * t]
+///     b = X[4 * t + 1]   =>   a, b, c, _ = X[4 * t]
+///     c = X[4 * t + 2]
+///
+/// Where the elements' guards differ, the vector is used if all hold, and the single accesses otherwise.
+void widen_accesses(Kernel& kernel, const PassContext& context);
+
+/// Turns a load whose only use is to be stored in shared memory into an asynchronous copy.
+void copy_asynchronously(Kernel& kernel, const PassContext& context);
+
+/// Gives each shared buffer its offset. Those that are never live together overlap.
+void allocate_shared(Kernel& kernel, const PassContext& context);
+
+/// Puts a barrier between shared-memory accesses that may race, and waits for copies before they are read.
+///
+///     tile[t] = x[t]             tile[t] = x[t]
+///                          =>    barrier
+///     y[t] = tile[31 - t]        y[t] = tile[31 - t]
+///
+/// Needs the buffers' offsets. Leaves the rings of a prefetching loop to `pipeline_loops`.
+void insert_barriers(Kernel& kernel, const PassContext& context);
+
+/// Runs a loop's fills ahead of its body, with one barrier a step.
+///
+///     for k in 0:n:              for k in 0:depth - 1: fill(k)
+///       fill(k)            =>    for k in 0:n:
+///       use(k)                     await; barrier; fill(k + depth - 1); use(k)
+///
+/// A fill that goes through registers loads before `use`, and stores after it.
+void pipeline_loops(Kernel& kernel, const PassContext& context);
+
+/// Hoists guards into tests that are the same for a whole block, so no barrier lands in divergent code.
+///
+///     for k in 0:4:                  for k in 0:3: use(k)
+///       if 8 * k + t < 30: use(k) => for k in 3:4: if 8 * k + t < 30: use(k)
+///
+/// With `split_edges`, one more test chooses between the body and a copy of it without guards.
+void peel_edges(Kernel& kernel, const PassContext& context);
+
+}  // namespace ricci

@@ -1,0 +1,248 @@
+#include "lower/prepared.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "graph/rewrite/mask.h"
+#include "graph/rewrite/rewrite.h"
+#include "graph/rewrite/stages.h"
+
+namespace ricci {
+namespace {
+
+std::vector<std::vector<TensorId>> consumers_in(const Graph& graph) {
+  std::vector<std::vector<TensorId>> consumers(graph.size());
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    for (const TensorId producer : producers_of(graph[id])) consumers[producer].push_back(id);
+  }
+  return consumers;
+}
+
+bool reads_point_for_point(const Tensor& reader, TensorId source) {
+  return is_elementwise(reader) && std::ranges::all_of(reads_in(*reader.stage), [&](const Expr& read) {
+           return read->tensor != source ||
+                  (read->outside == Outside::never && index_subscripts(read) == reader.stage->axes);
+         });
+}
+
+/// The tensors from a result's old contents to the stage that overwrites them, if each is read
+/// only by the next and point for point. Then no thread can see what another has written.
+std::vector<TensorId> in_place_chain(const Graph& graph, const std::vector<std::vector<TensorId>>& consumers,
+                                     TensorId old) {
+  const TensorId result = *graph.arguments[graph[old].argument].result;
+  std::vector<TensorId> chain{old};
+  while (chain.back() != result) {
+    if (consumers[chain.back()].size() != 1) return {};
+    const Tensor& next = graph[consumers[chain.back()].front()];
+    if (next.stage->scatter && next.stage->scatter->initial == chain.back()) break;
+    if (!reads_point_for_point(next, chain.back()) || next.shape != graph[old].shape) return {};
+    chain.push_back(consumers[chain.back()].front());
+  }
+  return chain;
+}
+
+bool is_old_contents(const Graph& graph, TensorId id) {
+  return !graph[id].stage && graph.arguments[graph[id].argument].result;
+}
+
+Stage copy_of(const Graph& graph, TensorId id) {
+  std::vector<Index> axes;
+  for (const Index& extent : graph[id].shape) axes.push_back(Index::variable(fmt::format("i{}", axes.size()), extent));
+  return {.axes = axes, .body = Expr::read(id, graph[id].dtype, axes)};
+}
+
+/// Moves a tensor's definition to a new tensor, and leaves a copy of that in its place.
+void insert_copy(Graph& graph, TensorId id) {
+  const Tensor original = graph[id];
+  const TensorId moved = add_part(graph, id, original.dtype, copy_of(graph, id))->tensor;
+  graph.tensors[moved].stage = original.stage;
+  graph.tensors[moved].argument = std::exchange(graph.tensors[id].argument, -1);
+  graph.tensors[id].stage = copy_of(graph, moved);
+}
+
+/// Adds the copies without which a result could not be written safely or exactly.
+Graph insert_copies(Graph graph) {
+  const auto consumers = consumers_in(graph);
+  for (TensorId id = graph.size() - 1; id >= 0; --id) {
+    if (is_old_contents(graph, id) && in_place_chain(graph, consumers, id).empty()) insert_copy(graph, id);
+  }
+  for (const Argument& argument : graph.arguments) {
+    if (!argument.result || !is_16_bit_float(argument.dtype)) continue;
+    const Stage& stage = *graph[*argument.result].stage;
+    if (stage.scatter && stage.reducer != Reducer::none) insert_copy(graph, *argument.result);
+  }
+  return sort_stages(std::move(graph));
+}
+
+void find_homes(const Graph& graph, std::vector<Facts>& facts) {
+  for (int position = 0; position < std::ssize(graph.arguments); ++position) {
+    if (const auto result = graph.arguments[position].result) facts[*result].argument = position;
+  }
+  for (TensorId id = graph.size() - 1; id >= 0; --id) {
+    const Tensor& tensor = graph[id];
+    Facts& own = facts[id];
+    if (!tensor.stage) own.argument = tensor.argument;
+    if (own.home < 0) own.home = id;
+    own.is_present = !tensor.stage;
+    own.must_be_stored = own.argument >= 0 || own.runs_alone;
+    if (tensor.stage && tensor.stage->scatter) {
+      Facts& initial = facts[tensor.stage->scatter->initial];
+      initial.argument = own.argument;
+      initial.home = own.home;
+      initial.runs_alone = own.runs_alone = own.must_be_stored = true;
+    }
+    const bool is_rounded =
+        is_elementwise(tensor) && own.home == id && is_16_bit_float(tensor.dtype) &&
+        tensor.stage->body->is(tensor.dtype == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16);
+    own.stored = own.argument >= 0 ? graph.arguments[own.argument].dtype
+                 : is_rounded      ? tensor.dtype
+                                   : computed(tensor.dtype);
+    if (own.argument >= 0) own.strides = graph.arguments[own.argument].strides;
+    for (size_t dim = own.strides.size(); dim < tensor.shape.size(); ++dim)
+      own.strides.push_back(product(std::span(tensor.shape).subspan(dim + 1)));
+  }
+}
+
+/// A result's old contents must be read before any kernel overwrites them, or by the very thread that does.
+void protect_old_contents(const Graph& graph, std::vector<Facts>& facts) {
+  const auto consumers = consumers_in(graph);
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (!is_old_contents(graph, id)) continue;
+    std::vector<TensorId> chain = in_place_chain(graph, consumers, id);
+    for (const TensorId link : chain) facts[link].in_place = true;
+    Facts& last = facts[chain.empty() ? consumers[id].front() : chain.back()];
+    last.must_be_stored = last.runs_alone = true;
+    const bool only_copies = chain.size() == 2 && graph[chain.back()].stage->body->is_read() &&
+                             graph[chain.back()].stage->body->tensor == id;
+    last.is_present = only_copies && last.argument == facts[id].argument;
+  }
+}
+
+void count_waves(const Graph& graph, std::vector<Facts>& facts) {
+  std::vector<std::map<std::uint64_t, int>> finished(graph.size());  // By the hash of the reduction axes.
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    for (const TensorId producer : facts[id].producers) {
+      for (const auto& [axes, waves] : finished[producer]) finished[id][axes] = std::max(finished[id][axes], waves);
+    }
+    if (graph[id].stage && !graph[id].stage->reduce_axes.empty())
+      facts[id].wave = finished[id][hash_of(graph[id].stage->reduce_axes)]++;
+  }
+}
+
+std::vector<CheckedRead> checked_reads(const Stage& stage) {
+  const auto logical = [](Op op, std::vector<Expr> operands) {
+    return Expr::apply(op, DType::boolean, std::move(operands));
+  };
+  const Expr always = Expr::constant(Scalar::integer(1, DType::boolean), DType::boolean);
+  std::vector<CheckedRead> checks;
+  for (const Expr& formula : expressions_of(stage)) {
+    std::vector<Expr> order;
+    visit(formula, [&](const Expr& expr) { order.push_back(expr); });
+    if (std::ranges::none_of(order, [](const Expr& expr) { return expr->outside == Outside::checked; })) continue;
+    std::map<std::uint64_t, Expr> chosen{{formula->hash, always}};
+    for (auto user = order.rbegin(); user != order.rend(); ++user) {
+      const ExprNode& node = **user;
+      const Expr reached = chosen.at(node.hash);
+      if (node.outside == Outside::checked) checks.push_back({*user, reached});
+      for (size_t at = 0; at < node.operands.size(); ++at) {
+        Expr path = reached;
+        if (node.is(Op::select) && at > 0)
+          path = logical(Op::logical_and,
+                         {path, at == 1 ? node.operands[0] : logical(Op::logical_not, {node.operands[0]})});
+        const auto [known, added] = chosen.emplace(node.operands[at]->hash, path);
+        if (!added && known->second != path) known->second = logical(Op::logical_or, {known->second, path});
+      }
+    }
+  }
+  return checks;
+}
+
+Schedule rename_all(Schedule schedule, const Graph& graph, bool to_positions) {
+  const Prepared prepared = prepare(graph, schedule.rewrites);
+  std::vector<std::string> tensors;
+  for (const Tensor& tensor : prepared.graph.tensors) tensors.push_back(tensor.name);
+  const std::vector<std::string> axes = prepared.axis_names();
+  const auto rename = [&](std::string& word, const std::vector<std::string>& names) {
+    for (size_t at = 0; at < names.size(); ++at) {
+      if (word != (to_positions ? names[at] : std::to_string(at))) continue;
+      word = to_positions ? std::to_string(at) : names[at];
+      return;
+    }
+  };
+  const auto rename_nest = [&](Nest& nest) {
+    rename(nest.tensor, tensors);
+    for (Split& split : nest.splits) rename(split.axis, axes);
+  };
+  for (KernelSchedule& kernel : schedule.kernels) {
+    rename_nest(kernel.leader);
+    std::ranges::for_each(kernel.followers, rename_nest);
+    for (Staging& staging : kernel.staged) {
+      rename_nest(staging.nest);
+      rename(staging.loop, axes);
+    }
+  }
+  return schedule;
+}
+
+}  // namespace
+
+TensorId Prepared::find(std::string_view name) const {
+  const auto found = std::ranges::find(graph.tensors, name, &Tensor::name);
+  if (found != graph.tensors.end()) return static_cast<TensorId>(found - graph.tensors.begin());
+  std::vector<std::string_view> names;
+  for (const Tensor& tensor : graph.tensors) names.push_back(tensor.name);
+  fail("the schedule names a tensor {}, but {} has only {}", name, graph.name, fmt::join(names, ", "));
+}
+
+std::vector<std::string> Prepared::axis_names() const {
+  std::vector<std::string> names;
+  for (const Facts& tensor : facts) {
+    for (const Index& axis : tensor.axes) {
+      if (std::ranges::count(names, axis.name()) == 0) names.push_back(axis.name());
+    }
+  }
+  return names;
+}
+
+std::vector<bool> Prepared::present() const {
+  std::vector<bool> in_memory;
+  for (const Facts& tensor : facts) in_memory.push_back(tensor.is_present);
+  return in_memory;
+}
+
+Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
+  Graph rewritten = insert_copies(graph);
+  if (rewrites.flatten) rewritten = flatten_axes(std::move(rewritten));
+  if (rewrites.factor) rewritten = factor_sums(std::move(rewritten));
+  if (rewrites.separate) rewritten = separate_windows(std::move(rewritten));
+  if (rewrites.split > 1) rewritten = split_reductions(std::move(rewritten), rewrites.split);
+  rewritten = place_fmas(name_axes(std::move(rewritten)));
+
+  std::vector<Facts> facts(rewritten.size());
+  auto consumers = consumers_in(rewritten);
+  for (TensorId id = 0; id < rewritten.size(); ++id) {
+    facts[id].producers = producers_of(rewritten[id]);
+    facts[id].consumers = std::move(consumers[id]);
+    if (!rewritten[id].stage) continue;
+    facts[id].axes = all_axes(*rewritten[id].stage);
+    facts[id].checks = checked_reads(*rewritten[id].stage);
+    facts[id].shifted = as_shifted_sum(rewritten, id);
+    facts[id].live = facts[id].shifted ? mask_of(rewritten, facts[id].shifted->score, Reducer::max)
+                                       : mask_of(rewritten, rewritten[id].stage->body, rewritten[id].stage->reducer);
+    if (const auto& shifted = facts[id].shifted)
+      facts[shifted->top].scaled_max = without_scale(rewritten, rewritten[shifted->top].stage->body);
+  }
+  find_homes(rewritten, facts);
+  protect_old_contents(rewritten, facts);
+  count_waves(rewritten, facts);
+  return {std::move(rewritten), std::move(facts)};
+}
+
+Schedule without_names(Schedule schedule, const Graph& graph) { return rename_all(std::move(schedule), graph, true); }
+
+Schedule with_names(Schedule schedule, const Graph& graph) { return rename_all(std::move(schedule), graph, false); }
+
+}  // namespace ricci

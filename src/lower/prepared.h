@@ -1,0 +1,55 @@
+#pragma once
+#include "graph/graph.h"
+#include "graph/rewrite/one_pass.h"
+#include "schedule/schedule.h"
+
+namespace ricci {
+
+/// A read that may fall outside its tensor, and the condition under which that is an error.
+struct CheckedRead {
+  Expr read;
+  Expr chosen;
+};
+
+/// What lowering and the search need to know about one tensor, whatever the schedule.
+struct Facts {
+  std::vector<TensorId> producers;
+  std::vector<TensorId> consumers;
+  std::vector<Index> axes;  ///< Its stage's axes, then the reduction axes.
+
+  int argument = -1;           ///< The argument that holds it in global memory, if any.
+  TensorId home = -1;          ///< Otherwise, the tensor whose place in the workspace it shares; often itself.
+  DType stored = {};           ///< Its type in memory.
+  std::vector<Index> strides;  ///< In global memory.
+  bool must_be_stored = false;
+  bool is_present = false;  ///< Memory holds it before any kernel runs.
+  bool runs_alone = false;  ///< Its kernel writes nothing else.
+  bool in_place = false;    ///< It is on the way from a result's old contents to that result, point for point.
+
+  /// How many reductions over the same axes must finish first. Those of one wave share their loops.
+  int wave = 0;
+  std::optional<ShiftedSum> shifted;
+  std::optional<Scaled> scaled_max;  ///< The body of a maximum that shifts a sum.
+  std::vector<Index> live;  ///< A term counts only where none of these is negative; as a shifted sum, if it is one.
+  std::vector<CheckedRead> checks;
+};
+
+/// A graph as schedules speak of it: rewritten, with its axes named.
+struct Prepared {
+  Graph graph;
+  std::vector<Facts> facts;
+
+  /// Throws if there is no such tensor.
+  [[nodiscard]] TensorId find(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> axis_names() const;
+  /// By tensor: memory holds it before any kernel runs.
+  [[nodiscard]] std::vector<bool> present() const;
+};
+
+[[nodiscard]] Prepared prepare(const Graph& graph, const Rewrites& rewrites);
+
+/// A schedule with positions in place of names, which fits every renaming of the program; and the way back.
+[[nodiscard]] Schedule without_names(Schedule schedule, const Graph& graph);
+[[nodiscard]] Schedule with_names(Schedule schedule, const Graph& graph);
+
+}  // namespace ricci

@@ -1,0 +1,100 @@
+#include "search/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "search/instructions.h"
+
+namespace ricci {
+namespace {
+
+constexpr double launch_seconds = 1.5e-6;
+constexpr double reachable_bandwidth = 0.92;
+
+/// Resources overlap, but never perfectly: the result is the largest time, or a little more if others come close.
+double overlap(double sharpness, std::initializer_list<double> times) {
+  const double largest = std::max(std::max(times), 1e-30);
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time / largest, sharpness);
+  return largest * std::pow(sum, 1 / sharpness);
+}
+
+Estimate estimate_for_gpu(const Features& features, const Target& target) {
+  constexpr double register_file = 65536;
+  const double warps = std::ceil(features.threads / 32.0);
+  Estimate estimate;
+  const double cap =
+      std::min(255.0, std::floor(register_file / (std::ceil(warps * features.min_blocks / 4) * 4 * 32) / 8) * 8);
+  estimate.registers = std::min(cap, std::ceil((1.1 * features.registers + 14) / 8) * 8);
+  estimate.spilled = std::max(0.0, features.registers + 6 - cap);
+  estimate.resident_blocks = std::max(
+      1.0, std::floor(std::min({std::floor(register_file / 4 / (32 * estimate.registers)) * 4 / warps,
+                                (static_cast<double>(target.max_shared_bytes) + 1024) / (features.shared_bytes + 1024),
+                                target.max_threads_per_core / (32 * warps), 1.0 * target.max_blocks_per_core})));
+
+  Work work = features.work;
+  const double spills = work.issued * estimate.spilled / (features.registers + 1);
+  work.add({.issued = 0.5, .cached = 0.5}, spills);
+  // Clusters of more than two blocks cannot use every multiprocessor.
+  const double cores = features.cluster_size > 2 ? std::floor(target.cores * 0.93) : target.cores;
+  const double blocks = std::ceil(features.blocks / cores);
+  const double together = std::min(blocks, estimate.resident_blocks);
+  const double waves = blocks <= 3 * together ? std::ceil(blocks / together) : blocks / together + 0.5;
+  const double busiest =
+      std::ceil(together * warps / 4) * 4 / (together * warps);  // Warps spread unevenly over four schedulers.
+
+  const double cycle = 1 / target.clock_hz;
+  const double double_cycles = target.sm % 10 == 0 && target.sm <= 100 ? 0.5 : 16;
+  const double matrix_rate = target.sm >= 90 ? 3400 : 1024;
+  const double fetch =
+      1 + 0.1 * std::clamp(std::log2(features.statements / 2000), 0.0, 3.0);  // Long code misses the instruction cache.
+  estimate.arithmetic = cycle * blocks * warps * busiest *
+                        overlap(6, {0.265 * fetch * work.issued, 0.5 * work.logic, 2 * work.special,
+                                    double_cycles * work.doubles, work.matrix / matrix_rate});
+  estimate.on_chip = cycle * blocks * warps * (work.shared + work.cached);
+  estimate.cache =
+      features.block_bytes * std::max(cycle * blocks / 48, features.blocks / (1.7 * target.memory_bytes_per_second));
+  estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
+  estimate.latency = cycle * waves *
+                     (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) + 250);
+  const double dispatch = cycle * blocks * (60 + 2 * warps);
+  estimate.seconds =
+      launch_seconds +
+      overlap(2.5, {overlap(4, {estimate.arithmetic, estimate.on_chip, estimate.cache, estimate.memory, dispatch}),
+                    estimate.latency});
+  estimate.seconds += features.statements * 1.5 * cycle + (features.cluster_size > 1 ? 0.6e-6 : 0);
+  return estimate;
+}
+
+Estimate estimate_for_cpu(const Features& features, const Target& target) {
+  const double vector_registers = target.lanes == 8 ? 16 : 32;
+  Estimate estimate{.registers = std::min(features.registers, vector_registers),
+                    .spilled = std::max(0.0, features.registers - vector_registers),
+                    .resident_blocks = 1};
+  const Work& work = features.work;
+  const double cycles = std::ceil(features.blocks / target.cores) / target.clock_hz;
+  estimate.arithmetic = cycles * (0.5 * work.issued + 4);
+  estimate.on_chip =
+      cycles * 0.5 * (work.shared + work.cached + work.issued * estimate.spilled / (features.registers + 1));
+  estimate.cache = cycles * features.block_bytes / 24;
+  estimate.memory = features.memory_bytes / target.memory_bytes_per_second;
+  estimate.latency = cycles * 0.7 * features.latency;
+  estimate.seconds = 0.1 * launch_seconds + overlap(2, {estimate.arithmetic, estimate.on_chip, estimate.cache,
+                                                        estimate.memory, estimate.latency});
+  estimate.seconds *= 1 + features.statements / 10000;  // The C compiler is slow on long code.
+  return estimate;
+}
+
+}  // namespace
+
+Estimate estimate(const Features& features, const Target& target) {
+  return target.is_gpu() ? estimate_for_gpu(features, target) : estimate_for_cpu(features, target);
+}
+
+double least_seconds(double bytes, double operations, const Target& target) {
+  const double rate = target.clock_hz * target.cores * target.lanes * (target.is_gpu() ? 4 : 2);
+  return launch_seconds * (target.is_gpu() ? 1.5 : 0.1) +
+         std::max(bytes / (reachable_bandwidth * target.memory_bytes_per_second), operations / rate);
+}
+
+}  // namespace ricci

@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/rewrite/stages.h"
+#include "lower/legality.h"
+#include "lower/lower.h"
+#include "search/cost_model.h"
+#include "search/search.h"
+
+namespace ricci {
+namespace {
+
+std::string place_of(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
+                     TensorId id) {
+  const auto staging =
+      std::ranges::find(schedule.staged, prepared.graph[id].name, [](const Staging& each) { return each.nest.tensor; });
+  std::string place = in_memory[id] ? "read from global memory" : "computed in registers";
+  if (staging != schedule.staged.end()) {
+    place = fmt::format("{} into shared memory, {}", in_memory[id] ? "copied" : "computed",
+                        staging->loop.empty() ? "once a block" : "at each step of " + staging->loop);
+  }
+  if (std::ranges::count(written_by(prepared, schedule), id) > 0)
+    place += prepared.facts[id].argument >= 0 ? ", stored as a result" : ", stored in the workspace";
+  return place;
+}
+
+std::string explain_kernel(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
+                           const Target& target, double& seconds) {
+  const Kernel kernel = lower_kernel(prepared, schedule, in_memory, target, SIZE_MAX);
+  const Features features = features_of(kernel, prepared.graph, target);
+  const Estimate expected = estimate(features, target);
+  seconds += expected.seconds;
+
+  std::string text = fmt::format("kernel {}: {} blocks of {} {}, about {} registers, {} bytes of shared memory\n",
+                                 schedule.leader.tensor, features.blocks, features.threads,
+                                 target.is_gpu() ? "threads" : "lanes", expected.registers, kernel.shared_bytes);
+  for (const TensorId id : needed_by(prepared, written_by(prepared, schedule), in_memory)) {
+    text += fmt::format("  {}: {}\n", prepared.graph[id].name, place_of(prepared, schedule, in_memory, id));
+  }
+  const double roofline = std::max(expected.arithmetic, expected.memory);
+  return text + fmt::format(
+                    "  predicted {:.1f} us, {:.1f} times its roofline; alone, arithmetic takes {:.1f}, on-chip memory "
+                    "{:.1f}, the cache {:.1f}, memory {:.1f} and latency {:.1f}\n",
+                    1e6 * expected.seconds, expected.seconds / std::max(roofline, 1e-12), 1e6 * expected.arithmetic,
+                    1e6 * expected.on_chip, 1e6 * expected.cache, 1e6 * expected.memory, 1e6 * expected.latency);
+}
+
+}  // namespace
+
+double predicted_seconds(const Graph& graph, const Schedule& schedule, const Target& target) {
+  double seconds = 0;
+  for (const Kernel& kernel : lower(graph, schedule, target).kernels)
+    seconds += estimate(features_of(kernel, graph, target), target).seconds;
+  return seconds;
+}
+
+std::string explain(const Graph& graph, const Schedule& schedule, const Target& target) {
+  const Plan plan = lower(graph, schedule, target);
+  const Prepared prepared = prepare(graph, schedule.rewrites);
+  std::vector<bool> in_memory = prepared.present();
+  std::string text;
+  double seconds = 0;
+  for (const KernelSchedule& kernel : schedule.kernels) {
+    text += explain_kernel(prepared, kernel, in_memory, target, seconds);
+    for (const TensorId id : written_by(prepared, kernel)) in_memory[id] = true;
+  }
+  return fmt::format("{} on {}: predicted {:.1f} us, with {} bytes of workspace\n{}", graph.name, target.name,
+                     1e6 * seconds, typical(graph, plan.workspace_bytes), text);
+}
+
+}  // namespace ricci

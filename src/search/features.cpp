@@ -1,0 +1,463 @@
+#include "search/features.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <numeric>
+
+#include "base/hash.h"
+#include "graph/rewrite/stages.h"
+#include "index/analysis.h"
+#include "lower/lanes.h"
+#include "lower/passes/statements.h"
+#include "search/instructions.h"
+#include "search/traffic.h"
+
+namespace ricci {
+namespace {
+
+/// One run of a block of statements.
+struct Tally {
+  Work work;
+  double latency = 0;
+  double waiting = 0;  // The part of the latency that copies of an unrolled loop spend side by side.
+  double statements = 0;
+};
+
+/// What all the accesses with one variable part have in common.
+struct AccessKind {
+  double passes;
+  double latency;
+  double sectors;
+  Stream* stream;
+};
+
+class Counter {
+ public:
+  Counter(const Kernel& kernel, const Graph& graph, const Target& target)
+      : kernel_(kernel),
+        graph_(graph),
+        target_(target),
+        timing_(timing_of(target)),
+        lanes_(kernel.thread),
+        samples_(kernel.thread),
+        ready_(kernel.registers.size()),
+        sources_(kernel.registers.size()) {
+    for (const Symbol& symbol : graph.symbols) {
+      symbols_.push_back(symbol.symbol);
+      typical_sizes_.emplace_back(symbol.typical);
+    }
+    spread(kernel.block, 0, fixed(kernel.block.extent()));
+    spread(kernel.thread, 0, kernel.threads());
+    spans_[kernel.thread.atom()->hash] = kernel.threads();
+  }
+
+  Features count() {
+    const Tally tally = walk(kernel_.body);
+    Features features{.blocks = static_cast<double>(typical(graph_, kernel_.block.extent())),
+                      .threads = kernel_.threads(),
+                      .cluster_size = kernel_.cluster_size,
+                      .min_blocks = kernel_.min_blocks_per_core,
+                      .shared_bytes = static_cast<double>(kernel_.shared_bytes),
+                      .statements = tally.statements,
+                      .work = tally.work,
+                      .latency = tally.latency};
+    features.registers = live_registers(kernel_) + std::min(1.5 * static_cast<double>(most_addresses_), 48.0);
+    add_traffic(features);
+    return features;
+  }
+
+ private:
+  Index fixed(const Index& index) const {
+    return symbols_.empty() ? index : substitute(index, symbols_, typical_sizes_);
+  }
+
+  /// Gives a variable evenly spread values in `begin:end`, in an order of its own.
+  void spread(const Index& variable, const Index& begin, const Index& end) {
+    LaneValues values = samples_(begin);
+    const LaneValues ends = samples_(end);
+    const std::uint64_t seed = mix(variable.hash(), 0);
+    for (size_t at = 0; at < values.size(); ++at) {
+      const double place =
+          std::fmod(static_cast<double>(seed % 97) / 97 +
+                        static_cast<double>(at * (seed >> 8U | 1U) % warp_size) / warp_size + 0.013 * at / warp_size,
+                    1.0);
+      values[at] +=
+          static_cast<std::int64_t>(place * static_cast<double>(std::max<std::int64_t>(ends[at] - values[at], 0)));
+    }
+    samples_.define(variable, values);
+  }
+
+  double chance_of(const Guard& guard) const {
+    std::array<bool, warp_size> fails{};
+    for (const Index& test : guard.tests())
+      std::ranges::transform(samples_(fixed(test)), fails, fails.begin(),
+                             [](std::int64_t value, bool failed) { return failed || value < 0; });
+    return static_cast<double>(std::ranges::count(fails, false)) / warp_size;
+  }
+
+  bool differs_between_lanes(const Index& index) const {
+    const LaneValues values = lanes_(fixed(index));
+    return std::ranges::count(values, values.front()) < warp_size;
+  }
+
+  /// Values flow as fast as their operands come, except that branches, loops and barriers wait for all before them.
+  Tally walk(const Block& block) {
+    Tally tally;
+    auto outer = std::exchange(seen_, {});
+    const double outer_start = std::exchange(start_, clock_);
+    const double began = clock_;
+    const double waited = std::exchange(waited_, 0);
+    for (const Statement& statement : block) {
+      tally.statements += 1;
+      statement.visit([&](const auto& each) { this->count(each, statement, tally); });
+    }
+    tally.latency += clock_ - began;
+    tally.waiting = std::exchange(waited_, waited);
+    most_addresses_ = std::max(most_addresses_, seen_.size());
+    std::tie(seen_, start_, clock_) = std::tuple(std::move(outer), outer_start, began);
+    for (const Statement& statement : block) for_each_result(statement, [&](Register each) { ready_[each] = began; });
+    return tally;
+  }
+
+  void flow(const Statement& statement, double latency) {
+    double ready = start_;
+    for_each_operand(statement, [&](Register each) { ready = std::max(ready, ready_[each]); });
+    for_each_result(statement, [&](Register each) { ready_[each] = ready + latency; });
+    clock_ = std::max(clock_, ready + latency);
+  }
+
+  void wait(double cycles) { start_ = clock_ += cycles; }
+
+  /// Index arithmetic is paid once in a block for each variable part.
+  void count_index(const Index& index, Tally& tally) {
+    if (index.constant() || !seen_.insert(index.variable_part().hash()).second) return;
+    for (const Term& term : index.terms()) {
+      // What does not change in the innermost loop is hoisted.
+      if (!counters_.empty() && !mentions(*term.atom, [&](const Atom& leaf) { return changing_.contains(leaf.hash); }))
+        continue;
+      tally.work.add({.issued = 1, .logic = 0.5}, term.atom->is_leaf() ? 1.5 : 4);
+    }
+  }
+
+  void count_guard(const Guard& guard, Tally& tally) {
+    for (const Index& test : guard.tests()) {
+      count_index(test, tally);
+      if (tests_.insert(mix(test.hash(), counters_.size())).second) tally.work.add({.issued = 1, .logic = 1}, 1);
+    }
+  }
+
+  void count(const Compute& compute, const Statement& statement, Tally& tally) {
+    const Instruction instruction = instruction_for(compute.op, kernel_.registers[compute.result],
+                                                    kernel_.registers[compute.operands.back()], target_);
+    tally.work.add(instruction.work, 1);
+    if (instruction.work.issued == 0) tally.statements -= 1;
+    for (const Register operand : compute.operands)
+      sources_[compute.result] = sources_[operand] != nullptr ? sources_[operand] : sources_[compute.result];
+    flow(statement, instruction.latency);
+  }
+
+  void count(const Constant& constant, const Statement& /*statement*/, Tally& /*tally*/) {
+    ready_[constant.result] = 0;
+  }
+
+  void count(const IndexValue& value, const Statement& statement, Tally& tally) {
+    count_index(value.index, tally);
+    tally.work.add({.issued = 1, .logic = 1}, 1);
+    flow(statement, timing_.arithmetic);
+  }
+
+  void count(const Test& test, const Statement& statement, Tally& tally) {
+    count_guard(test.guard, tally);
+    flow(statement, timing_.arithmetic);
+  }
+
+  void count(const Let& let, const Statement& /*statement*/, Tally& tally) {
+    const Index value = fixed(let.value);
+    count_index(value, tally);
+    lanes_.define(let.variable, lanes_(value));
+    samples_.define(let.variable, samples_(value));
+    double span = 1;
+    for_each_leaf(value, [&](const Atom& leaf) {
+      span *= spans_.contains(leaf.hash) ? spans_[leaf.hash] : 1;
+      if (changing_.contains(leaf.hash)) changing_.insert(let.variable.atom()->hash);
+    });
+    spans_[let.variable.atom()->hash] = std::min(span, static_cast<double>(typical(graph_, let.variable.extent())));
+    if (mentions(value, kernel_.block))
+      grid_.push_back(let.variable);
+    else if (!counters_.empty() && mentions(value, counters_.back().first))
+      aliases_.insert(let.variable.atom()->hash);
+  }
+
+  /// Data differs between lanes that read it from different places.
+  void count(const LetFromValue& let, const Statement& /*statement*/, Tally& /*tally*/) {
+    const std::int64_t range =
+        let.variable.bounds().high == 1 ? 1 : std::min(let.variable.bounds().high + 1, std::int64_t{1} << 20);
+    LaneValues values = sources_[let.value] != nullptr ? lanes_(fixed(*sources_[let.value])) : lanes_(kernel_.thread);
+    for (std::int64_t& value : values) value = static_cast<std::int64_t>(mix(value, 1) % range);
+    lanes_.define(let.variable, values);
+    samples_.define(
+        let.variable,
+        samples_(range == 1 && kernel_.registers[let.value] == DType::boolean && sources_[let.value] != nullptr ? 1
+                                                                                                                : 0));
+    from_data_[let.variable.atom()->hash] = ready_[let.value];
+    changing_.insert(let.variable.atom()->hash);
+  }
+
+  const AccessKind& kind_of(BufferId id, const Index& offset, int elements, bool is_store) {
+    const Index part = offset.variable_part();
+    const auto [known, added] = kinds_.try_emplace(mix(mix(mix(part.hash(), id), 2 * elements + is_store), visits_));
+    AccessKind& kind = known->second;
+    if (!added) return kind;
+    const Buffer& buffer = kernel_.buffers[id];
+    const int bytes = bytes_of(buffer.dtype);
+    LaneValues addresses = lanes_(fixed(part));
+    for (std::int64_t& address : addresses) address *= bytes;
+    kind.passes = passes_for(addresses, elements * bytes, buffer.space, target_);
+    kind.latency = timing_.shared;
+    if (buffer.space != Space::global) return kind;
+
+    kind.sectors = pieces_touched(addresses, timing_.sector_bytes);
+    Stream& stream =
+        *(kind.stream = &streams_.emplace_back(Stream{
+              .buffer = id, .offset = fixed(part), .elements = elements, .share = share_, .is_store = is_store}));
+    double advance = counters_.empty() ? timing_.line_bytes : 0;
+    for (const auto& [coefficient, atom] : stream.offset.terms()) {
+      if (mentions(*atom, [&](const Atom& leaf) { return changing_.contains(leaf.hash); }))
+        advance += std::abs(static_cast<double>(coefficient)) * bytes;
+    }
+    for_each_leaf(stream.offset, [&](const Atom& leaf) {
+      if (spans_.contains(leaf.hash)) stream.spans[leaf.hash] = spans_[leaf.hash];
+      stream.is_gather = stream.is_gather || from_data_.contains(leaf.hash);
+    });
+    const bool has_alias =
+        mentions(stream.offset, LeafFilter([&](const Atom& leaf) { return aliases_.contains(leaf.hash); }));
+    for (const auto& [counter, trips] : counters_)
+      stream.repeats *= has_alias || mentions(stream.offset, counter) ? 1 : trips;
+    kind.latency = timing_.shared + std::min(1.0, advance / timing_.line_bytes) * miss_latency(buffer);
+    return kind;
+  }
+
+  double bytes_in(const Buffer& buffer) const {
+    return static_cast<double>(typical(graph_, buffer.size)) * bytes_of(buffer.dtype);
+  }
+
+  /// Once the first wave of blocks has run, a tensor that is much smaller than the kernel's largest is in the cache.
+  double miss_latency(const Buffer& buffer) const {
+    double largest = 0;
+    for (const Buffer& other : kernel_.buffers) largest = std::max(largest, bytes_in(other));
+    const double waves =
+        static_cast<double>(typical(graph_, kernel_.block.extent())) * kernel_.threads() / (1024.0 * target_.cores);
+    return timing_.cache +
+           (timing_.memory - timing_.cache) * std::clamp(std::max(bytes_in(buffer) / largest, 1 / waves), 0.0, 1.0);
+  }
+
+  double count_access(BufferId buffer, const Index& offset, const Guard& guard, size_t elements, bool is_store,
+                      Tally& tally) {
+    if (kernel_.buffers[buffer].space == Space::parameter) return 0;
+    const AccessKind& kind = kind_of(buffer, offset, static_cast<int>(elements), is_store);
+    count_index(offset, tally);
+    count_guard(guard, tally);
+    tally.work.issued += 1;
+    (kind.stream != nullptr ? tally.work.cached : tally.work.shared) += kind.passes;
+    if (kind.stream == nullptr) return kind.latency;
+    kind.stream->constants.insert(offset.offset());
+    kind.stream->requested += kind.sectors * timing_.sector_bytes * runs_;
+    double known = start_;
+    if (kind.stream->is_gather)
+      for_each_leaf(offset, [&](const Atom& leaf) {
+        known = std::max(known, from_data_.contains(leaf.hash) ? from_data_[leaf.hash] : 0);
+      });
+    return known - start_ + kind.latency;
+  }
+
+  void count_conversion(BufferId buffer, size_t elements, double each, Tally& tally) {
+    if (is_16_bit_float(kernel_.buffers[buffer].dtype))
+      tally.work.add({.issued = 1, .logic = 0.6}, each * static_cast<double>(elements));
+  }
+
+  void count(const Load& load, const Statement& statement, Tally& tally) {
+    const double latency = count_access(load.buffer, load.offset, load.guard, load.results.size(), false, tally) +
+                           (load.cluster_rank ? timing_.cache : 0);
+    count_conversion(load.buffer, load.results.size(), 1, tally);
+    if (load.cluster_rank) tally.work.shared += 3 * static_cast<double>(load.results.size());
+    for (const Register each : load.results) sources_[each] = &load.offset;
+    flow(statement, is_prefetching_ ? 0 : latency);
+    if (!is_prefetching_) waited_ = std::max(waited_, latency);
+  }
+
+  void count(const Store& store, const Statement& statement, Tally& tally) {
+    const bool reports = kernel_.buffers[store.buffer].size == 1 && store.contended && store.merge == Reducer::none;
+    if (reports) return tally.work.add({.issued = 1}, 1);
+    count_access(store.buffer, store.offset, store.guard, store.values.size(), true, tally);
+    count_conversion(store.buffer, store.values.size(), 0.5, tally);
+    if (store.merge != Reducer::none)
+      kind_of(store.buffer, store.offset, static_cast<int>(store.values.size()), true).stream->is_atomic = true;
+    if (store.contended && !target_.is_gpu()) tally.work.issued += 40 * kernel_.threads();
+    flow(statement, 1);
+  }
+
+  void count(const AsyncCopy& copy, const Statement& /*statement*/, Tally& tally) {
+    copy_latency_ = count_access(copy.source, copy.source_offset, copy.guard, copy.elements, false, tally);
+    count_access(copy.target, copy.target_offset, {}, copy.elements, true, tally);
+  }
+
+  void count(const Shuffle& /*shuffle*/, const Statement& statement, Tally& tally) {
+    tally.work.add({.issued = 1, .shared = 1}, 1);
+    flow(statement, timing_.shared);
+  }
+
+  void count(const Barrier& barrier, const Statement& /*statement*/, Tally& tally) {
+    tally.work.add({.issued = 1, .barriers = 1}, 1);
+    wait(barrier.cluster ? 2 * timing_.cache : timing_.barrier);
+  }
+
+  void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
+
+  void count(const AwaitCopies& await, const Statement& /*statement*/, Tally& /*tally*/) {
+    if (is_pipelined_)
+      steps_ahead_ = await.pending + 1;
+    else
+      wait(copy_latency_);
+  }
+
+  void count(const For& loop, const Statement& /*statement*/, Tally& tally) {
+    const LaneValues lengths = samples_(max(fixed(loop.end - loop.begin), 0));
+    const double trips =
+        static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
+    spread(loop.counter, fixed(loop.begin), fixed(loop.end));
+    spans_[loop.counter.atom()->hash] = trips;
+    counters_.emplace_back(loop.counter, trips);
+    const auto outer = std::tuple(std::exchange(changing_, {loop.counter.atom()->hash}),
+                                  std::exchange(runs_, runs_ * trips), std::exchange(steps_ahead_, 1), is_pipelined_);
+    is_pipelined_ =
+        !loop.body.empty() && loop.body.front().defines_variable() && std::ranges::any_of(loop.body, is_fill);
+    ++visits_;
+    const Tally step = walk(loop.body);
+    ++visits_;
+    const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
+    double latency = step.latency - (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / copies));
+    if (is_pipelined_) latency = std::max(latency, timing_.memory / steps_ahead_ - step.work.issued * timing_.issue);
+    wait(trips * (latency + timing_.branch / copies) + (is_pipelined_ ? timing_.memory : 0));
+    tally.work.add(step.work, trips);
+    tally.work.add({.issued = 3, .logic = 2}, trips / copies);
+    tally.statements += step.statements * copies;
+    counters_.pop_back();
+    std::tie(changing_, runs_, steps_ahead_, is_pipelined_) = outer;
+  }
+
+  static bool is_fill(const Statement& statement) {
+    const auto* branch = statement.as<If>();
+    return branch != nullptr && branch->then_block.size() > 1 && branch->then_block[1].defines_variable();
+  }
+
+  void count(const If& branch, const Statement& statement, Tally& tally) {
+    count_guard(branch.guard, tally);
+    const double chance = chance_of(branch.guard);
+    const bool diverges =
+        std::ranges::any_of(branch.guard.tests(), [&](const Index& test) { return differs_between_lanes(test); });
+    const bool outer = std::exchange(is_prefetching_, is_prefetching_ || (is_pipelined_ && is_fill(statement)));
+    for (const auto& [block, taken] :
+         {std::pair(&branch.then_block, chance), std::pair(&branch.else_block, 1 - chance)}) {
+      const double by_warps = std::min(1.0, taken * (diverges && taken < 0.5 ? 4 : 1) + 0.01);
+      const auto before =
+          std::pair(std::exchange(runs_, runs_ * by_warps), std::exchange(share_, share_ * (diverges ? 1 : taken)));
+      visits_ += block->size() > 8 ? 1 : 0;
+      const Tally arm = walk(*block);
+      tally.work.add(arm.work, by_warps);
+      tally.statements += arm.statements;
+      if (arm.latency > timing_.shared) wait(arm.latency * by_warps);
+      std::tie(runs_, share_) = before;
+    }
+    is_prefetching_ = outer;
+  }
+
+  void add_traffic(Features& features) const {
+    const double warps = std::ceil(static_cast<double>(kernel_.threads()) / target_.lanes);
+    const double wave = std::min(features.blocks, std::max(1.0, 1024.0 / kernel_.threads()) * target_.cores);
+    std::vector<double> by_blocks(kernel_.buffers.size());
+    std::vector<double> by_waves(kernel_.buffers.size());
+    for (const Stream& stream : streams_) {
+      const int bytes = bytes_of(kernel_.buffers[stream.buffer].dtype);
+      const double requested = stream.requested * warps;
+      const double distinct =
+          stream.is_gather
+              ? requested
+              : std::min(requested, footprint(stream, stream.spans, bytes, timing_.sector_bytes) * stream.share);
+      const bool stays = distinct * wave / target_.cores < static_cast<double>(target_.l1_bytes) / 2;
+      const double moved = stream.is_store && target_.is_gpu()
+                               ? requested
+                               : std::min(requested, stays ? distinct : distinct * stream.repeats);
+      features.block_bytes += moved * (stream.is_atomic ? 2 : 1);
+      by_blocks[stream.buffer] += distinct * features.blocks;
+
+      Spans in_wave = stream.spans;
+      double stride = 1;
+      for (auto digit = grid_.rbegin(); digit != grid_.rend(); ++digit) {
+        const auto extent = static_cast<double>(typical(graph_, digit->extent()));
+        in_wave[digit->atom()->hash] = std::clamp(wave / std::exchange(stride, stride * extent), 1.0, extent);
+      }
+      by_waves[stream.buffer] +=
+          stream.is_gather
+              ? requested * features.blocks
+              : std::min(distinct * wave, footprint(stream, in_wave, bytes, 2 * timing_.sector_bytes) * stream.share) *
+                    features.blocks / wave;
+    }
+    for (size_t id = 0; id < kernel_.buffers.size(); ++id) {
+      const double size = bytes_in(kernel_.buffers[id]);
+      const double once = std::min(size, by_blocks[id]);
+      const double missing = std::clamp(2 * size / static_cast<double>(target_.l2_bytes) - 1, 0.0, 1.0);
+      features.memory_bytes += once + 0.5 * missing * std::max(by_waves[id] - once, 0.0);
+    }
+  }
+
+  const Kernel& kernel_;
+  const Graph& graph_;
+  const Target& target_;
+  Timing timing_;
+  std::vector<Index> symbols_;
+  std::vector<Index> typical_sizes_;
+  Lanes lanes_;    // The first warp, at the first step of every loop.
+  Lanes samples_;  // Random threads of random blocks, at random steps.
+
+  std::vector<std::pair<Index, double>> counters_;  // The open loops, with their trips.
+  std::set<std::uint64_t> changing_;                // Variables that the innermost of them changes.
+  std::set<std::uint64_t> aliases_;                 // Variables that stand for a counter.
+  std::vector<Index> grid_;
+  Spans spans_;
+  double runs_ = 1;
+  double share_ = 1;
+  std::uint64_t visits_ = 0;  // Tells apart the copies of a body.
+
+  std::set<std::uint64_t> seen_;
+  std::set<std::uint64_t> tests_;
+  size_t most_addresses_ = 0;
+  std::unordered_map<std::uint64_t, AccessKind> kinds_;
+  std::deque<Stream> streams_;
+
+  std::vector<double> ready_;
+  std::vector<const Index*> sources_;  // The address from which each register's value last came.
+  std::unordered_map<std::uint64_t, double> from_data_;
+  double clock_ = 0;
+  double start_ = 0;
+  double waited_ = 0;
+  double copy_latency_ = 0;
+  int steps_ahead_ = 1;
+  bool is_pipelined_ = false;
+  bool is_prefetching_ = false;
+};
+
+}  // namespace
+
+void Work::add(const Work& more, double times) {
+  for (const auto field : {&Work::issued, &Work::logic, &Work::special, &Work::doubles, &Work::matrix, &Work::shared,
+                           &Work::cached, &Work::barriers}) {
+    this->*field += more.*field * times;
+  }
+}
+
+Features features_of(const Kernel& kernel, const Graph& graph, const Target& target) {
+  return Counter(kernel, graph, target).count();
+}
+
+}  // namespace ricci

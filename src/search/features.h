@@ -1,0 +1,42 @@
+#pragma once
+#include "base/target.h"
+#include "graph/graph.h"
+#include "lower/kernel.h"
+
+namespace ricci {
+
+/// What a typical thread executes, in instructions.
+struct Work {
+  double issued = 0;   ///< Of every kind.
+  double logic = 0;    ///< Integer operations, comparisons and selections, which run at half rate.
+  double special = 0;  ///< On the special-function unit.
+  double doubles = 0;
+  double matrix = 0;  ///< Multiply-adds on tensor cores, in the whole warp.
+  double shared = 0;  ///< Passes of its warp over shared memory or a shuffle.
+  double cached = 0;  ///< Passes of its warp over the first-level cache.
+  double barriers = 0;
+
+  void add(const Work& more, double times);
+};
+
+/// All that the cost model knows about a kernel, counted from its statements.
+struct Features {
+  double blocks = 0;
+  int threads = 0;
+  int cluster_size = 1;
+  int min_blocks = 1;
+  double shared_bytes = 0;
+  double registers = 0;   ///< An estimate for one thread, if nothing caps it.
+  double statements = 0;  ///< With loops unrolled as the back-end compiler will.
+  Work work;
+  double latency = 0;       ///< Cycles that one warp would take with the machine to itself.
+  double block_bytes = 0;   ///< That one block moves between the first-level cache and the second.
+  double memory_bytes = 0;  ///< That the whole grid moves to and from main memory.
+};
+
+[[nodiscard]] Features features_of(const Kernel& kernel, const Graph& graph, const Target& target);
+
+/// The most registers that the kernel's values take at once.
+[[nodiscard]] int live_registers(const Kernel& kernel);
+
+}  // namespace ricci

@@ -1,0 +1,196 @@
+#include "search/kernel_search.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "lower/lower.h"
+#include "ricci/error.h"
+
+namespace ricci {
+namespace {
+
+/// The coarse decisions: what is staged where, and which axes have factors that span threads.
+std::uint64_t structure_of(const KernelSchedule& schedule) {
+  std::uint64_t hash = mix(schedule.one_pass, schedule.through_shared);
+  for (const Staging& staging : schedule.staged) hash = mix(hash, hash_text(staging.nest.tensor + " " + staging.loop));
+  for (const Split& split : schedule.leader.splits) {
+    if (split[Level::lane] * split[Level::cluster] > 1)
+      hash += hash_text(split.axis) * (split[Level::cluster] > 1 ? 3 : 1);
+  }
+  return hash;
+}
+
+std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& schedule, const Features& features,
+                              const Estimate& estimate) {
+  std::vector<double> traits;
+  const auto add = [&](double weight, double value) { traits.push_back(weight * std::log2(value)); };
+  for (const double part : {estimate.arithmetic, estimate.on_chip, estimate.cache, estimate.memory, estimate.latency})
+    add(0.7, part / estimate.seconds + 0.15);
+  add(0.5, estimate.registers);
+  add(0.3, 1 + estimate.spilled);
+  add(0.4, estimate.resident_blocks * features.threads);
+  add(0.25, features.threads);
+  add(0.2, features.blocks + 1);
+  add(0.3, features.statements + 100);
+  add(0.2, features.shared_bytes + 4096);
+  add(0.3, schedule.depth);
+  add(0.15, schedule.leader.unroll);
+  add(0.25, schedule.min_blocks);
+  for (const bool flag : {schedule.one_pass, schedule.split_edges, schedule.through_shared, schedule.exclusive})
+    add(0.5, 1 + flag);
+  for (const auto& tensor : space.stageable) {
+    const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name,
+                                           [](const Staging& each) { return each.nest.tensor; });
+    add(0.5, staging == schedule.staged.end() ? 1 : staging->innermost < 0 ? 2 : 3);
+  }
+  const KernelSchedule bare = space.bare();
+  for (const AxisUse& axis : space.axes_of(bare.leader, bare)) {
+    const Split split = schedule.leader.split_of(axis.name);
+    for (const Level level : levels) add(level == Level::cluster ? 0.35 : 0.15, split[level]);
+    add(0.4, 1 + split.align + split.reverse);
+    add(0.3, 2 + static_cast<double>(std::ranges::find(schedule.leader.splits, axis.name, &Split::axis) -
+                                     schedule.leader.splits.begin()) *
+                     axis.is_output);
+  }
+  return traits;
+}
+
+}  // namespace
+
+double KernelSearch::Candidate::seconds() const { return measured.value_or(predicted * std::exp(belief.mean)); }
+
+std::optional<KernelSearch::Candidate> KernelSearch::weigh(KernelSchedule schedule) const {
+  try {
+    const Kernel kernel = lower_kernel(space.prepared, schedule, space.in_memory, space.target, most_operations);
+    const Features features = features_of(kernel, space.prepared.graph, space.target);
+    const Estimate expected = estimate(features, space.target);
+    Candidate candidate{{}, expected.seconds, traits_of(space, schedule, features, expected), structure_of(schedule)};
+    candidate.belief = correction_(candidate.traits);
+    candidate.schedule = std::move(schedule);
+    return candidate;
+  } catch (const Error&) {
+    return std::nullopt;  // Lowering is the judge of what is legal.
+  }
+}
+
+void KernelSearch::weigh_all(std::vector<KernelSchedule> schedules) {
+  std::vector<std::optional<size_t>*> places;
+  std::erase_if(schedules, [&](const KernelSchedule& schedule) {
+    const auto [place, added] = known_.try_emplace(to_string(schedule));
+    if (added) places.push_back(&place->second);
+    return !added;
+  });
+  std::vector<std::optional<Candidate>> weighed(schedules.size());
+  parallel_for(schedules.size(), [&](size_t at) { weighed[at] = weigh(std::move(schedules[at])); });
+  for (size_t at = 0; at < weighed.size(); ++at) {
+    if (!weighed[at]) continue;
+    const KernelSchedule& schedule = weighed[at]->schedule;
+    // Settings that change nothing in the code give the same prediction to the last bit.
+    std::uint64_t code = mix(std::bit_cast<std::uint64_t>(weighed[at]->predicted), schedule.min_blocks);
+    for (const Split& split : schedule.leader.splits) code = mix(code, hash_text(split.axis) + split.reverse);
+    const auto [twin, is_new] = by_code_.try_emplace(code, candidates_.size());
+    *places[at] = twin->second;
+    if (is_new) candidates_.push_back(std::move(*weighed[at]));
+  }
+}
+
+bool KernelSearch::consider(const KernelSchedule& schedule) {
+  weigh_all({schedule});
+  return known_.at(to_string(schedule)).has_value();
+}
+
+std::vector<size_t> KernelSearch::ranking() const {
+  std::vector<std::pair<double, size_t>> order;
+  for (size_t at = 0; at < candidates_.size(); ++at) order.emplace_back(candidates_[at].seconds(), at);
+  std::ranges::sort(order);
+  std::unordered_map<std::uint64_t, int> alike;
+  for (auto& [seconds, at] : order) seconds *= std::pow(1.04, alike[candidates_[at].structure]++);
+  std::ranges::sort(order);
+  std::vector<size_t> ranked;
+  for (const auto& [seconds, at] : order) ranked.push_back(at);
+  return ranked;
+}
+
+void KernelSearch::update_beliefs() {
+  if (!std::exchange(beliefs_are_stale_, false)) return;
+  constexpr double hopeless = 3;
+  const double limit = hopeless * std::ranges::min(candidates_, {}, &Candidate::predicted).predicted;
+  parallel_for(candidates_.size(), [&](size_t at) {
+    Candidate& candidate = candidates_[at];
+    if (!candidate.measured && candidate.predicted < limit) candidate.belief = correction_(candidate.traits);
+  });
+}
+
+void KernelSearch::explore(int samples, int neighbours) {
+  update_beliefs();
+  const std::vector<size_t> beam = ranking();
+  std::vector<KernelSchedule> schedules(samples + neighbours);
+  parallel_for(schedules.size(), [&](size_t at) {
+    Dice dice(mix(draws_, at));
+    const double width = candidates_.size() < 400 ? 5 : 10;
+    const auto parent = static_cast<size_t>(-width * std::log1p(-dice.uniform()) * dice.uniform());
+    if (std::cmp_less(at, samples) || beam.empty())
+      schedules[at] = sample(space, dice);
+    else
+      schedules[at] = mutate(space, candidates_[beam[parent % beam.size()]].schedule, dice);
+  });
+  ++draws_;
+  weigh_all(std::move(schedules));
+}
+
+const KernelSearch::Candidate* KernelSearch::best() const {
+  const auto rank = [](const Candidate& candidate) {
+    return std::pair(!std::isfinite(candidate.measured.value_or(INFINITY)), candidate.seconds());
+  };
+  return candidates_.empty() ? nullptr : &*std::ranges::min_element(candidates_, {}, rank);
+}
+
+std::vector<KernelSchedule> KernelSearch::propose(int count) {
+  update_beliefs();
+  std::vector<std::pair<double, Candidate*>> hopes;
+  for (Candidate& candidate : candidates_) {
+    if (!candidate.was_proposed)
+      hopes.emplace_back(std::log(candidate.seconds()) - 0.7 * candidate.belief.spread, &candidate);
+  }
+  // Timing a schedule tells much about its close neighbours, so it takes away their benefit of the doubt.
+  const auto discount_around = [&](const Candidate& timed) {
+    for (auto& [hope, other] : hopes) {
+      const double squares = std::transform_reduce(timed.traits.begin(), timed.traits.end(), other->traits.begin(), 0.0,
+                                                   std::plus(), [](double a, double b) { return (a - b) * (a - b); });
+      hope += 0.5 * other->belief.spread * std::exp(-std::sqrt(squares) * 1.5);
+    }
+  };
+  constexpr size_t shortlist = 1500;
+  std::ranges::sort(hopes);
+  hopes.resize(std::min(hopes.size(), shortlist));
+  for (const Candidate& candidate : candidates_) {
+    if (candidate.was_proposed && !candidate.measured) discount_around(candidate);
+  }
+  std::vector<KernelSchedule> proposals;
+  while (std::cmp_less(proposals.size(), count) && !hopes.empty()) {
+    const auto chosen = std::ranges::min_element(hopes);
+    Candidate& candidate = *chosen->second;
+    hopes.erase(chosen);
+    candidate.was_proposed = true;
+    proposals.push_back(candidate.schedule);
+    discount_around(candidate);
+  }
+  return proposals;
+}
+
+void KernelSearch::observe(const KernelSchedule& schedule, double seconds) {
+  if (!consider(schedule)) return;
+  Candidate& candidate = candidates_[*known_.at(to_string(schedule))];
+  if (!candidate.measured && std::isfinite(seconds)) {
+    correction_.add(candidate.traits, std::clamp(std::log(seconds / candidate.predicted), -1.5, 1.5));
+    beliefs_are_stale_ = true;
+  }
+  candidate.was_proposed = true;
+  if (!candidate.measured || std::isfinite(seconds)) candidate.measured = seconds;
+}
+
+}  // namespace ricci

@@ -1,0 +1,57 @@
+#pragma once
+#include <unordered_map>
+
+#include "search/correction.h"
+#include "search/cost_model.h"
+#include "search/space.h"
+
+namespace ricci {
+
+/// A beam search over one kernel's schedules. Every schedule is lowered, and costed from the code that it gives.
+/// The beam keeps the best of each structure, so that one good idea does not crowd out the rest.
+class KernelSearch {
+ public:
+  struct Candidate {
+    KernelSchedule schedule;
+    double predicted;            ///< By the cost model alone.
+    std::vector<double> traits;  ///< Schedules that are close in these should be mispredicted alike.
+    std::uint64_t structure;
+    Correction::Belief belief = {};
+    std::optional<double> measured = {};
+    bool was_proposed = false;
+
+    [[nodiscard]] double seconds() const;
+  };
+
+  explicit KernelSearch(KernelSpace space) : space(std::move(space)) {}
+
+  /// Weighs so many fresh samples, and so many neighbours of the beam, on the thread pool.
+  void explore(int samples, int neighbours);
+  /// Weighs a given schedule, and says whether it is legal.
+  bool consider(const KernelSchedule& schedule);
+
+  /// Null if no schedule has been legal.
+  [[nodiscard]] const Candidate* best() const;
+  /// Schedules worth timing that were not proposed before: the best by an optimistic guess, and unlike one another.
+  [[nodiscard]] std::vector<KernelSchedule> propose(int count);
+  /// Infinity stands for a failure.
+  void observe(const KernelSchedule& schedule, double seconds);
+
+  KernelSpace space;
+  size_t most_operations = 6000;
+
+ private:
+  [[nodiscard]] std::optional<Candidate> weigh(KernelSchedule schedule) const;
+  void weigh_all(std::vector<KernelSchedule> schedules);
+  [[nodiscard]] std::vector<size_t> ranking() const;
+  void update_beliefs();
+
+  std::vector<Candidate> candidates_;
+  std::unordered_map<std::string, std::optional<size_t>> known_;  // By text; a position in `candidates_`, if legal.
+  std::unordered_map<std::uint64_t, size_t> by_code_;
+  Correction correction_;
+  bool beliefs_are_stale_ = false;
+  std::uint64_t draws_ = 0;
+};
+
+}  // namespace ricci

@@ -1,0 +1,265 @@
+#include "search/partition.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/rewrite/stages.h"
+#include "lower/build/build_kernel.h"
+#include "lower/legality.h"
+
+namespace ricci {
+namespace {
+
+constexpr size_t longest_run = 12;
+constexpr size_t always_one_run = 32;  // A graph with this few stages may be one kernel.
+constexpr double scratch_handicap = 2;
+
+double points_in(const Prepared& prepared, TensorId id) {
+  return typical_product(prepared.graph, extents_of(prepared.facts[id].axes));
+}
+
+double operations_in(const Prepared& prepared, TensorId id) {
+  const Stage& stage = *prepared.graph[id].stage;
+  double each = stage.reducer != Reducer::none && !stage.body->is(Op::multiply) ? 1 : 0;
+  visit(stage.body, [&](const Expr& expr) {
+    each += expr->kind != ExprNode::Kind::apply ? 0 : expr->op >= Op::acos && expr->op < Op::atan2 ? 5 : 1;
+  });
+  return each * points_in(prepared, id);
+}
+
+/// Storing an element-wise stage pays only if it does some work, and that would be repeated.
+bool is_worth_storing(const Prepared& prepared, TensorId id) {
+  const Graph& graph = prepared.graph;
+  if (prepared.facts[id].in_place) return false;
+  if (!is_elementwise(graph[id])) return true;
+  double reads = 0;
+  for (const TensorId consumer : prepared.facts[id].consumers) {
+    reads += points_in(prepared, consumer) *
+             static_cast<double>(std::ranges::count(reads_in(*graph[consumer].stage), id,
+                                                    [](const Expr& read) { return read->tensor; }));
+  }
+  return operations_in(prepared, id) > 0 && reads >= 1.5 * points_in(prepared, id);
+}
+
+}  // namespace
+
+double Partition::seconds() const {
+  double total = 0;
+  for (const KernelSearch* kernel : kernels) total += kernel->best() != nullptr ? kernel->best()->seconds() : INFINITY;
+  return total * handicap;
+}
+
+Schedule Partition::best() const {
+  Schedule schedule{rewrites};
+  for (const KernelSearch* kernel : kernels) schedule.kernels.push_back(kernel->best()->schedule);
+  return schedule;
+}
+
+Partitioner::Partitioner(Prepared prepared, const Rewrites& rewrites, const Target& target)
+    : prepared(std::move(prepared)), rewrites(rewrites), target_(target) {
+  for (const Argument& argument : this->prepared.graph.arguments)
+    argument_bytes_ += typical_product(this->prepared.graph, argument.shape) * bytes_of(argument.dtype);
+}
+
+void Partitioner::choose_nodes(bool stores_large) {
+  const Graph& graph = prepared.graph;
+  std::vector<bool> is_node(graph.size(), true);
+  nodes_.clear();
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    if (prepared.facts[id].is_present) continue;
+    is_node[id] = prepared.facts[id].must_be_stored ||
+                  (is_worth_storing(prepared, id) && (stores_large || bytes_in(id) <= argument_bytes_));
+    if (is_node[id]) nodes_.push_back(id);
+  }
+  last_use_.assign(nodes_.size(), 0);
+  operations_.assign(nodes_.size(), 0);
+  for (size_t at = 0; at < nodes_.size(); ++at) {
+    is_node[nodes_[at]] = false;
+    for (const TensorId id : needed_by(prepared, std::span(&nodes_[at], 1), is_node)) {
+      if (!is_node[id])
+        operations_[at] += operations_in(prepared, id);
+      else if (std::ranges::binary_search(nodes_, id))
+        last_use_[std::ranges::lower_bound(nodes_, id) - nodes_.begin()] = at;
+    }
+    is_node[nodes_[at]] = true;
+  }
+}
+
+double Partitioner::bytes_in(TensorId id) const {
+  return typical_product(prepared.graph, prepared.graph[id].shape) * bytes_of(prepared.facts[id].stored);
+}
+
+std::vector<bool> Partitioner::in_memory_before(size_t node) const {
+  std::vector<bool> in_memory = prepared.present();
+  for (const TensorId id : std::span(nodes_).first(node)) in_memory[id] = true;
+  return in_memory;
+}
+
+/// Tensors that one kernel can write go together, with the one that has the most axes in the lead.
+std::vector<std::vector<TensorId>> Partitioner::group(const std::vector<TensorId>& stored) const {
+  const auto stage = [&](TensorId id) -> const Stage& { return *prepared.graph[id].stage; };
+  const auto can_follow = [&](TensorId follower, TensorId leader) {
+    const bool shares_an_axis =
+        std::ranges::find_first_of(stage(follower).axes, stage(leader).axes) != stage(follower).axes.end();
+    return !prepared.facts[follower].runs_alone && !prepared.facts[leader].runs_alone &&
+           (shares_an_axis || follows_pointwise(stage(follower), stage(leader)));
+  };
+  std::vector<std::vector<TensorId>> groups;
+  for (const TensorId id : stored) {
+    if (groups.empty() || !(can_follow(id, groups.back().front()) || can_follow(groups.back().front(), id)))
+      groups.emplace_back();
+    std::vector<TensorId>& last = groups.back();
+    const auto rank = [&](TensorId each) {
+      return std::pair(stage(each).axes.size(), bytes_in(each) / bytes_of(prepared.facts[each].stored));
+    };
+    last.insert(!last.empty() && rank(id) > rank(last.front()) ? last.begin() : last.end(), id);
+  }
+  return groups;
+}
+
+Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) const {
+  Run run{begin, end};
+  std::vector<TensorId> stored;
+  double operations = 0;
+  for (size_t at = begin; at < end; ++at) {
+    operations += operations_[at];
+    if (!prepared.facts[nodes_[at]].must_be_stored && last_use_[at] < end) continue;
+    stored.push_back(nodes_[at]);
+    if (!grouped) run.groups.push_back({nodes_[at]});
+    if (prepared.facts[nodes_[at]].argument < 0) run.scratch_bytes += bytes_in(nodes_[at]);
+  }
+  if (grouped) run.groups = group(stored);
+
+  std::vector<bool> in_memory = in_memory_before(begin);
+  for (const std::vector<TensorId>& written : run.groups) {
+    double bytes = 0;
+    for (const TensorId id : needed_by(prepared, written, in_memory)) {
+      const auto reads = [&](TensorId consumer) {
+        return points_in(prepared, consumer) * bytes_of(prepared.facts[id].stored);
+      };
+      if (in_memory[id])
+        bytes += std::min(bytes_in(id), reads(std::ranges::max(prepared.facts[id].consumers, {}, reads)));
+    }
+    for (const TensorId id : written) bytes += bytes_in(id);
+    for (const TensorId id : written) in_memory[id] = true;
+    // Real kernels fall short of the bound, and those that fuse the most fall furthest.
+    run.seconds += least_seconds(bytes, 1.3 * operations / static_cast<double>(run.groups.size()), target_) *
+                   (1 + 0.02 * static_cast<double>(end - begin));
+  }
+  return run;
+}
+
+KernelSearch& Partitioner::kernel_for(const std::vector<TensorId>& written, const std::vector<bool>& in_memory) {
+  std::vector<TensorId> key = written;
+  for (const TensorId id : needed_by(prepared, written, in_memory)) {
+    if (in_memory[id]) key.push_back(~id);
+  }
+  if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
+  return kernels_.try_emplace(key, KernelSpace(prepared, written, in_memory, target_)).first->second;
+}
+
+Partition Partitioner::assemble(std::span<Run* const> path) {
+  Partition partition{rewrites};
+  for (const Run* run : path) {
+    std::vector<bool> in_memory = in_memory_before(run->begin);
+    for (const std::vector<TensorId>& written : run->groups) {
+      partition.kernels.push_back(&kernel_for(written, in_memory));
+      for (const TensorId id : written) in_memory[id] = true;
+    }
+  }
+  double scratch_bytes = 0;
+  for (size_t at = 0; at < path.size(); ++at)
+    scratch_bytes = std::max(scratch_bytes, path[at]->scratch_bytes + (at > 0 ? path[at - 1]->scratch_bytes : 0));
+  if (scratch_bytes > argument_bytes_) partition.handicap = scratch_handicap;
+  return partition;
+}
+
+std::vector<Partitioner::Run*> Partitioner::shortest_path() {
+  std::vector<std::pair<double, Run*>> best(nodes_.size() + 1, {INFINITY, nullptr});
+  best[0].first = 0;
+  for (Run& run : runs_) {
+    const double seconds =
+        best[run.begin].first + run.seconds * (run.scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
+    if (seconds < best[run.end].first) best[run.end] = {seconds, &run};
+  }
+  std::vector<Run*> path;
+  for (size_t end = nodes_.size(); best[end].second != nullptr; end = path.back()->begin)
+    path.push_back(best[end].second);
+  std::ranges::reverse(path);
+  return path;
+}
+
+std::vector<Partition> Partitioner::search(int effort, double to_beat) {
+  std::vector<Partition> found;
+  std::vector<TensorId> tried;
+  for (const bool stores_large : {false, true}) {  // A large tensor that is not stored is recomputed by each reader.
+    choose_nodes(stores_large);
+    if (nodes_.empty()) return {Partition{rewrites}};
+    if (std::exchange(tried, nodes_) != nodes_) search_runs(effort, to_beat, found);
+  }
+  return found;
+}
+
+void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition>& found) {
+  runs_.clear();
+  for (size_t begin = 0; begin < nodes_.size(); ++begin) {
+    for (size_t end = begin + 1;
+         end <= nodes_.size() && (end - begin <= longest_run || nodes_.size() <= always_one_run); ++end) {
+      runs_.push_back(make_run(begin, end, true));
+      if (Run apart = make_run(begin, end, false); apart.groups != runs_.back().groups)
+        runs_.push_back(std::move(apart));
+    }
+  }
+  for (size_t budget = 4 + nodes_.size(); budget > 0;) {
+    const std::vector<Run*> path = shortest_path();
+    double bound = 0;
+    for (const Run* run : path) bound += run->seconds * (run->scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
+    if (path.empty() || bound > to_beat || std::ranges::all_of(path, &Run::is_searched)) break;
+    for (Run* run : path) {
+      if (std::exchange(run->is_searched, true)) continue;
+      Partition part = assemble(std::span(&run, 1));
+      for (KernelSearch* kernel : part.kernels) {
+        if (kernel->best() != nullptr) continue;
+        kernel->explore(effort / 2, 0);
+        for (int round = 0; round < 2 && kernel->best() != nullptr; ++round) kernel->explore(0, effort / 4);
+      }
+      run->seconds = part.seconds() / part.handicap;
+      budget -= std::min<size_t>(budget, 1);
+    }
+    found.push_back(assemble(path));
+    to_beat = std::min(to_beat, 0.9 * found.back().seconds());
+  }
+}
+
+Partition Partitioner::plain() {
+  choose_nodes(true);
+  std::deque<Run> runs;
+  std::vector<Run*> path;
+  for (size_t at = 0; at < nodes_.size(); ++at) path.push_back(&runs.emplace_back(make_run(at, at + 1, false)));
+  return assemble(path);
+}
+
+Partition Partitioner::random(Dice& dice) {
+  choose_nodes(dice.chance(0.7));
+  std::deque<Run> runs;
+  std::vector<Run*> path;
+  const double cuts = dice.pick({0, 1, 2}) / 4.0;
+  for (size_t begin = 0, end = 1; end <= nodes_.size(); ++end) {
+    if (end == nodes_.size() || dice.chance(cuts))
+      path.push_back(&runs.emplace_back(make_run(std::exchange(begin, end), end, dice.chance(0.7))));
+  }
+  return assemble(path);
+}
+
+Partition Partitioner::of(const Schedule& schedule) {
+  Partition partition{rewrites};
+  std::vector<bool> in_memory = prepared.present();
+  for (const KernelSchedule& kernel : schedule.kernels) {
+    const std::vector<TensorId> written = written_by(prepared, kernel);
+    partition.kernels.push_back(&kernel_for(written, in_memory));
+    for (const TensorId id : written) in_memory[id] = true;
+  }
+  return partition;
+}
+
+}  // namespace ricci

@@ -1,0 +1,70 @@
+#pragma once
+#include <deque>
+
+#include "search/kernel_search.h"
+
+namespace ricci {
+
+/// One way to cut a rewritten graph into kernels.
+struct Partition {
+  Rewrites rewrites;
+  std::vector<KernelSearch*> kernels;
+  double handicap = 1;  ///< On its time, for taking more scratch space than the arguments do.
+
+  [[nodiscard]] double seconds() const;
+  [[nodiscard]] Schedule best() const;
+};
+
+/// The ways to cut one rewritten graph into kernels: runs of consecutive stages, each of which stores what
+/// later runs need. The best chain of runs is a shortest path. A run's cost starts as a bound from its bytes
+/// and operations, and is searched for only once the path takes it.
+class Partitioner {
+ public:
+  Partitioner(Prepared prepared, const Rewrites& rewrites, const Target& target);
+  Partitioner(const Partitioner&) = delete;
+  Partitioner& operator=(const Partitioner&) = delete;
+
+  /// The partitions that were the best at some time, until none could beat `to_beat` or the effort was spent.
+  /// `effort` is how many schedules each new kernel gets.
+  [[nodiscard]] std::vector<Partition> search(int effort, double to_beat);
+
+  /// Every reduction, and every stage that is read more than once, in a kernel of its own.
+  [[nodiscard]] Partition plain();
+  [[nodiscard]] Partition random(Dice& dice);
+  /// The kernels of a schedule with these rewrites.
+  [[nodiscard]] Partition of(const Schedule& schedule);
+
+  const Prepared prepared;
+  const Rewrites rewrites;
+
+ private:
+  /// The stages `begin:end` of those that can be stored.
+  struct Run {
+    size_t begin;
+    size_t end;
+    std::vector<std::vector<TensorId>> groups;  // What each of its kernels writes.
+    double seconds = 0;
+    double scratch_bytes = 0;
+    bool is_searched = false;
+  };
+
+  void choose_nodes(bool stores_large);
+  void search_runs(int effort, double& to_beat, std::vector<Partition>& found);
+  [[nodiscard]] std::vector<bool> in_memory_before(size_t node) const;
+  [[nodiscard]] std::vector<std::vector<TensorId>> group(const std::vector<TensorId>& stored) const;
+  [[nodiscard]] Run make_run(size_t begin, size_t end, bool grouped) const;
+  [[nodiscard]] std::vector<Run*> shortest_path();
+  [[nodiscard]] Partition assemble(std::span<Run* const> path);
+  KernelSearch& kernel_for(const std::vector<TensorId>& written, const std::vector<bool>& in_memory);
+  [[nodiscard]] double bytes_in(TensorId id) const;
+
+  const Target& target_;
+  std::vector<TensorId> nodes_;   // The stages that can be stored.
+  std::vector<size_t> last_use_;  // For each, the last of them that needs it.
+  std::vector<double> operations_;
+  double argument_bytes_ = 0;
+  std::vector<Run> runs_;
+  std::map<std::vector<TensorId>, KernelSearch> kernels_;
+};
+
+}  // namespace ricci

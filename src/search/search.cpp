@@ -1,0 +1,246 @@
+#include "search/search.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "graph/rewrite/stages.h"
+#include "ricci/error.h"
+#include "search/partition.h"
+
+namespace ricci {
+namespace {
+
+constexpr Rewrites usual_rewrites{.flatten = true, .factor = true, .separate = true};
+constexpr size_t no_limit = 1'000'000;
+
+/// One thread for each point, with threads or lanes along the axis that the result is contiguous in.
+KernelSchedule plain_kernel(const KernelSpace& space) {
+  KernelSchedule schedule = space.bare();
+  const std::vector<AxisUse> axes = space.axes_of(schedule.leader, schedule);
+  std::int64_t lanes = space.target.is_gpu() ? 256 : space.target.lanes;
+  for (const bool outputs : {true, false}) {
+    for (auto axis = axes.rbegin(); axis != axes.rend() && lanes > 1; ++axis) {
+      if (axis->is_output != outputs || (axis->collides && schedule.exclusive) ||
+          (!outputs && space.prepared.graph[space.written.front()].stage->scatter))
+        continue;
+      const auto taken = static_cast<int>(std::min<std::int64_t>(lanes, std::bit_ceil<std::uint64_t>(axis->extent)));
+      schedule.leader.splits.insert(schedule.leader.splits.begin(), Split{axis->name})->operator[](Level::lane) = taken;
+      lanes = space.target.is_gpu() ? lanes / taken : 1;
+    }
+  }
+  return schedule;
+}
+
+/// The searches of one graph, under each set of rewrites that makes a difference to it.
+class Search {
+ public:
+  Search(const Graph& graph, const Target& target) : graph_(graph), target_(target) {}
+
+  Partitioner& partitioner_for(const Rewrites& rewrites) {
+    const auto known = std::ranges::find(partitioners_, rewrites, &Partitioner::rewrites);
+    return known != partitioners_.end() ? *known
+                                        : partitioners_.emplace_back(prepare(graph_, rewrites), rewrites, target_);
+  }
+
+  /// Finds the partitions worth a closer look, the best first.
+  void survey(int effort, double slack) {
+    for (const Rewrites& rewrites : variants()) {
+      const double to_beat = partitions.empty() ? INFINITY : slack * partitions.front().seconds();
+      for (Partition& partition : partitioner_for(rewrites).search(effort, to_beat))
+        partitions.push_back(std::move(partition));
+      sort();
+    }
+    Partition plain = partitioner_for(usual_rewrites).plain();
+    if (!partitions.empty() && plain.kernels.size() > 1 &&
+        std::ranges::any_of(plain.kernels, [](const KernelSearch* kernel) { return kernel->best() == nullptr; }))
+      return;
+    for (KernelSearch* kernel : plain.kernels) {
+      const size_t limit = std::exchange(kernel->most_operations, no_limit);
+      kernel->consider(plain_kernel(kernel->space));
+      kernel->most_operations = limit;
+    }
+    partitions.push_back(std::move(plain));
+    sort();
+  }
+
+  /// Gives each of a partition's kernels a share of so many schedules, by its share of the time.
+  static void deepen(const Partition& partition, int samples, int neighbours) {
+    const double total = partition.seconds() / partition.handicap;
+    for (KernelSearch* kernel : partition.kernels) {
+      const double share = std::sqrt(kernel->best()->seconds() / total);
+      kernel->explore(static_cast<int>(std::ceil(share * samples)), static_cast<int>(std::ceil(share * neighbours)));
+    }
+  }
+
+  void sort() {
+    std::vector<Partition> distinct;
+    for (Partition& partition : partitions) {
+      if (std::isfinite(partition.seconds()) &&
+          std::ranges::count(distinct, partition.kernels, &Partition::kernels) == 0)
+        distinct.push_back(std::move(partition));
+    }
+    std::ranges::stable_sort(distinct, {}, &Partition::seconds);
+    partitions = std::move(distinct);
+  }
+
+  std::vector<Partition> partitions;
+
+ private:
+  std::vector<Rewrites> variants() {
+    std::vector<Rewrites> list{usual_rewrites};
+    const Graph& usual = partitioner_for(usual_rewrites).prepared.graph;
+    // A reduction is cut if its outputs, with a few threads each, would leave the machine idle.
+    const double threads = target_.cores * (target_.is_gpu() ? 1024.0 : 4.0 * target_.lanes);
+    double parts = 1;
+    for (const Tensor& tensor : usual.tensors) {
+      if (!tensor.stage || tensor.stage->reduce_axes.empty()) continue;
+      const double terms = typical_product(usual, extents_of(tensor.stage->reduce_axes));
+      parts = std::max(parts, std::min({threads / std::max(typical_product(usual, tensor.shape), 1.0), terms / 512,
+                                        target_.is_gpu() ? 8.0 * target_.cores : threads / 16}));
+    }
+    for (const double wanted : {parts, parts / 4}) {
+      if (wanted >= 4)
+        list.emplace_back(usual_rewrites).split = static_cast<int>(std::bit_floor(static_cast<unsigned>(wanted)));
+    }
+    return list;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  std::deque<Partitioner> partitioners_;
+};
+
+}  // namespace
+
+Schedule plain_schedule(const Graph& graph, const Target& target) {
+  Partitioner partitioner(prepare(graph, {}), {}, target);
+  Schedule schedule;
+  for (const KernelSearch* kernel : partitioner.plain().kernels)
+    schedule.kernels.push_back(plain_kernel(kernel->space));
+  return schedule;
+}
+
+Schedule choose_schedule(const Graph& graph, const Target& target) {
+  Search search(graph, target);
+  // A kernel of a few microseconds has little to gain from a long search.
+  double work = 0;
+  for (const Tensor& tensor : graph.tensors)
+    work += tensor.stage ? typical_product(graph, extents_of(all_axes(*tensor.stage))) : 0;
+  const int effort = work < 1e4 ? 8 : work < 1e6 ? 32 : target.is_gpu() ? 128 : 64;
+  search.survey(graph.size() > 32 ? effort / 4 : effort, 1);
+  if (search.partitions.empty()) return plain_schedule(graph, target);
+  for (int round = 0; round < 8; ++round) {
+    Search::deepen(search.partitions.front(), round < 2 ? effort / 2 : 0, effort / 2);
+    if (round < 3 && search.partitions.size() > 1 &&
+        search.partitions[1].seconds() < 1.5 * search.partitions[0].seconds())
+      Search::deepen(search.partitions[1], 0, effort / 2);
+    search.sort();
+  }
+  return search.partitions.front().best();
+}
+
+Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random) {
+  Dice dice(random());
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const Rewrites rewrites{dice.chance(0.7), dice.chance(0.7), dice.chance(0.7), dice.pick({1, 1, 2, 3})};
+    Partitioner partitioner(prepare(graph, rewrites), rewrites, target);
+    const Partition partition = partitioner.random(dice);
+    Schedule schedule{rewrites};
+    for (KernelSearch* kernel : partition.kernels) {
+      std::optional<KernelSchedule> legal;
+      for (int tries = 0, changes = dice.pick({0, 1, 3, 8}); tries < 30 && (!legal || changes-- > 0); ++tries) {
+        KernelSchedule tried = legal ? mutate(kernel->space, *legal, dice) : sample(kernel->space, dice);
+        if (kernel->consider(tried)) legal = std::move(tried);
+      }
+      if (legal) schedule.kernels.push_back(*legal);
+    }
+    if (schedule.kernels.size() == partition.kernels.size()) return schedule;
+  }
+  return plain_schedule(graph, target);
+}
+
+struct Explorer::State {
+  Graph graph;
+  Target target;
+  Search search{graph, target};
+  std::vector<Schedule> starts;
+  bool has_surveyed = false;
+
+  Partition& partition_of(const Schedule& schedule) {
+    const Partition wanted = search.partitioner_for(schedule.rewrites).of(schedule);
+    const auto known = std::ranges::find(search.partitions, wanted.kernels, &Partition::kernels);
+    return known != search.partitions.end() ? *known : search.partitions.emplace_back(wanted);
+  }
+
+  void survey() {
+    search.survey(256, 1.6);
+    for (const Schedule& start : starts) {
+      const Partition& partition = partition_of(start);
+      for (size_t at = 0; at < start.kernels.size(); ++at) partition.kernels[at]->consider(start.kernels[at]);
+    }
+    search.sort();
+    for (const Partition& partition : search.partitions) {
+      for (KernelSearch* kernel : partition.kernels) kernel->most_operations = 12000;
+    }
+    for (int round = 0; round < 6; ++round) {
+      for (const auto& [partition, share] : contenders())
+        Search::deepen(*partition, static_cast<int>(96 * share), static_cast<int>(128 * share));
+    }
+  }
+
+  /// The partitions that may yet win, each with its share of the effort. One that has not been timed gets more benefit
+  /// of the doubt.
+  std::vector<std::pair<Partition*, double>> contenders() {
+    search.sort();
+    std::vector<std::pair<Partition*, double>> shares;
+    double total = 0;
+    for (Partition& partition : search.partitions) {
+      const bool is_timed = std::ranges::all_of(
+          partition.kernels, [](const KernelSearch* kernel) { return kernel->best()->measured.has_value(); });
+      const double weight = std::pow(search.partitions.front().seconds() / partition.seconds(), is_timed ? 7 : 3);
+      if (weight < 0.08 || shares.size() == 4) continue;
+      shares.emplace_back(&partition, weight);
+      total += weight;
+    }
+    for (auto& [partition, share] : shares) share /= total;
+    return shares;
+  }
+};
+
+Explorer::Explorer(const Graph& graph, const Target& target, const std::vector<Schedule>& starts)
+    : state_(new State{graph, target}) {
+  state_->starts = starts;
+}
+
+Explorer::~Explorer() = default;
+
+std::vector<Schedule> Explorer::propose(int count) {
+  if (!std::exchange(state_->has_surveyed, true)) state_->survey();
+  std::vector<Schedule> proposals;
+  for (const auto& [partition, share] : state_->contenders()) {
+    const int wanted = static_cast<int>(std::ceil(share * count));
+    for (int round = 0; round < 2; ++round) Search::deepen(*partition, 2 * wanted, 8 * wanted);
+    // Kernels are timed one by one, so each proposal tries something new for all of them.
+    std::vector<Schedule> own;
+    for (size_t at = 0; at < partition->kernels.size(); ++at) {
+      const std::vector<KernelSchedule> fresh = partition->kernels[at]->propose(wanted);
+      own.resize(std::max(own.size(), fresh.size()), partition->best());
+      for (size_t number = 0; number < fresh.size(); ++number) own[number].kernels[at] = fresh[number];
+    }
+    const Schedule combined = partition->best();
+    if (combined.kernels.size() > 1 && std::ranges::count(state_->starts, combined) == 0)
+      own.insert(own.begin(), state_->starts.emplace_back(combined));
+    proposals.insert(proposals.end(), own.begin(), own.end());
+  }
+  return proposals;
+}
+
+void Explorer::observe(const Schedule& schedule, const std::vector<double>& kernel_seconds) {
+  const Partition& partition = state_->partition_of(schedule);
+  const bool has_times = kernel_seconds.size() == schedule.kernels.size();
+  for (size_t at = 0; at < schedule.kernels.size(); ++at)
+    partition.kernels[at]->observe(schedule.kernels[at], has_times ? kernel_seconds[at] : INFINITY);
+}
+
+}  // namespace ricci

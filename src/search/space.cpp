@@ -1,0 +1,193 @@
+#include "search/space.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/rewrite/stages.h"
+#include "index/analysis.h"
+#include "lower/build/build_kernel.h"
+#include "lower/legality.h"
+
+namespace ricci {
+
+std::optional<size_t> Dice::weighted(std::span<const double> weights) {
+  double rest = uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (size_t at = 0; at < weights.size(); ++at) {
+    rest -= weights[at];
+    if (rest < 0) return at;
+  }
+  return std::nullopt;
+}
+
+Split& split_in(Nest& nest, const std::string& axis) {
+  const auto found = std::ranges::find(nest.splits, axis, &Split::axis);
+  return found != nest.splits.end() ? *found : nest.splits.emplace_back(Split{axis});
+}
+
+KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written, std::vector<bool> in_memory,
+                         const Target& target)
+    : prepared(prepared),
+      target(target),
+      written(std::move(written)),
+      in_memory(std::move(in_memory)),
+      needed(needed_by(prepared, this->written, this->in_memory)) {
+  const Graph& graph = prepared.graph;
+  std::map<TensorId, Stageable> candidates;
+  for (const TensorId reader : needed) {
+    if (this->in_memory[reader]) continue;
+    const Facts& facts = prepared.facts[reader];
+    has_shifted_sum = has_shifted_sum || (facts.shifted && !this->in_memory[facts.shifted->top]);
+    std::vector<Read>& reads = reads_[reader];
+    for (const Expr& read : reads_in(*graph[reader].stage)) {
+      reads.push_back(describe(read->tensor, read->subscripts()));
+      if (prepared.facts[read->tensor].in_place || (graph[read->tensor].shape.empty() && this->in_memory[read->tensor]))
+        continue;
+      Stageable& candidate = candidates.try_emplace(read->tensor, Stageable{read->tensor}).first->second;
+      candidate.reuse += typical_product(graph, extents_of(facts.axes)) /
+                         std::max(typical_product(graph, graph[read->tensor].shape), 1.0);
+      for (const auto& axes : reads.back().axes) candidate.axes.insert(axes.begin(), axes.end());
+    }
+  }
+  for (auto& [id, candidate] : candidates) stageable.push_back(std::move(candidate));
+}
+
+KernelSpace::Read KernelSpace::describe(TensorId tensor, std::span<const Expr> subscripts) const {
+  Read read{.tensor = tensor, .axes = std::vector<std::set<std::string>>(subscripts.size()), .slides = false};
+  for (size_t dim = 0; dim < subscripts.size(); ++dim) {
+    visit(subscripts[dim], [&](const Expr& part) {
+      for_each_leaf(part->index, [&](const Atom& leaf) {
+        if (leaf.kind == Atom::Kind::variable) read.axes[dim].insert(leaf.name);
+      });
+    });
+    const Index& index = subscripts[dim]->index;
+    read.slides = read.slides || index.terms().size() > 1 || (index.offset() != 0 && !index.constant());
+    if (prepared.facts[tensor].strides[dim] != 1 || prepared.graph[tensor].shape[dim] == 1) continue;
+    std::int64_t longest = 0;
+    for (const auto& [coefficient, atom] : index.terms()) {
+      if (std::abs(coefficient) <= 2 && atom->kind == Atom::Kind::variable && atom->bounds.high >= longest)
+        std::tie(read.contiguous, longest) = std::tie(atom->name, atom->bounds.high);
+    }
+  }
+  return read;
+}
+
+std::vector<TensorId> KernelSpace::inlined_in(const Nest& nest, const KernelSchedule& schedule) const {
+  const Graph& graph = prepared.graph;
+  const TensorId root = prepared.find(nest.tensor);
+  std::vector<TensorId> roots{root};
+  for (const TensorId id : &nest == &schedule.leader ? written : std::vector<TensorId>()) {
+    if (follows_pointwise(*graph[id].stage, *graph[root].stage)) roots.push_back(id);
+  }
+  std::vector<bool> elsewhere = in_memory;
+  for (const Staging& staging : schedule.staged) {
+    if (&staging.nest != &nest) elsewhere[prepared.find(staging.nest.tensor)] = true;
+  }
+  std::vector<TensorId> inlined = needed_by(prepared, roots, elsewhere);
+  std::erase_if(inlined, [&](TensorId id) { return elsewhere[id]; });
+  return inlined;
+}
+
+void KernelSpace::note_read(const Read& read, std::vector<AxisUse>& axes) const {
+  const int bytes = bytes_of(prepared.facts[read.tensor].stored);
+  for (AxisUse& axis : axes) {
+    const bool is_used = std::ranges::any_of(read.axes, [&](const auto& names) { return names.contains(axis.name); });
+    axis.reuse += is_used ? 0 : 1;
+    axis.slides = axis.slides || (is_used && read.slides);
+    if (axis.name != read.contiguous) continue;
+    axis.vector = std::max(axis.vector, 16 / bytes);
+    if (in_memory[read.tensor] || std::ranges::count(written, read.tensor) > 0)
+      axis.streamed += bytes * typical_product(prepared.graph, prepared.graph[read.tensor].shape);
+  }
+}
+
+std::vector<AxisUse> KernelSpace::axes_of(const Nest& nest, const KernelSchedule& schedule) const {
+  const Graph& graph = prepared.graph;
+  const TensorId root = prepared.find(nest.tensor);
+  std::vector<AxisUse> axes;
+  if (in_memory[root]) return axes;
+  const auto use_of = [&](const Index& axis) -> AxisUse& {
+    auto found = std::ranges::find(axes, axis.name(), &AxisUse::name);
+    if (found == axes.end()) found = axes.insert(found, {.name = axis.name()});
+    found->extent = std::max(found->extent, typical(graph, axis.extent()));
+    found->is_fixed = found->is_fixed && axis.extent().constant();
+    return *found;
+  };
+  const Stage& stage = *graph[root].stage;
+  for (const Index& axis : stage.axes) {
+    use_of(axis).is_output = true;
+    use_of(axis).collides = may_collide(stage, axis);
+  }
+  const std::vector<TensorId> inlined = inlined_in(nest, schedule);
+  for (const TensorId id : inlined) {
+    for (const Index& axis : graph[id].stage->reduce_axes) use_of(axis).is_reduced = true;
+  }
+  double reads = 0;
+  for (const TensorId id : inlined) {
+    for (const Read& read : reads_.at(id)) note_read(read, axes);
+    reads += static_cast<double>(reads_.at(id).size());
+  }
+  for (AxisUse& axis : axes) axis.reuse /= std::max(reads, 1.0);
+
+  std::vector<AxisUse> with_store = axes;
+  const Expr store = Expr::read(root, graph[root].dtype, stage.axes);
+  note_read(describe(root, stage.scatter ? stage.scatter->subscripts : store->operands), with_store);
+  for (size_t at = 0; at < axes.size(); ++at)
+    std::tie(axes[at].streamed, axes[at].vector) = std::tie(with_store[at].streamed, with_store[at].vector);
+  std::erase_if(axes, [](const AxisUse& axis) { return axis.extent <= 1 && axis.is_fixed; });
+  return axes;
+}
+
+KernelSchedule KernelSpace::bare() const {
+  KernelSchedule schedule{{prepared.graph[written.front()].name}};
+  for (const TensorId id : std::span(written).subspan(1)) schedule.followers.push_back({prepared.graph[id].name});
+  schedule.exclusive =
+      prepared.graph[written.front()].stage->scatter && (prepared.graph.options.deterministic || !target.is_gpu());
+  return schedule;
+}
+
+void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
+  const std::vector<AxisUse> axes = axes_of(nest, schedule);
+  const auto use_of = [&](const Split& split) { return std::ranges::find(axes, split.axis, &AxisUse::name); };
+  std::erase_if(nest.splits, [&](const Split& split) { return use_of(split) == axes.end(); });
+  bool has_loop = false;
+  for (Split& split : nest.splits) {
+    const AxisUse& axis = *use_of(split);
+    split.align = split.align && split[Level::vector] > 1 && axis.extent % split[Level::vector] != 0;
+    const std::int64_t reach = axis.extent + (split.align ? split[Level::vector] - 1 : 0);
+    for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
+      if (axis.is_fixed)
+        split[level] =
+            static_cast<int>(std::min<std::int64_t>(split[level], ceil_div(reach, split.tile() / split[level])));
+    }
+    if (split[Level::lane] == 1) split[Level::vector] *= std::exchange(split[Level::registers], 1);
+    if (axis.is_fixed && split.tile() == split[Level::vector])
+      split[Level::vector] = static_cast<int>(std::min<std::int64_t>(split.tile(), reach));
+    split.reverse = split.reverse && axis.is_output && split.tile() < reach;
+    has_loop = has_loop || (axis.is_reduced && (split[Level::serial] > 1 || split.tile() < reach));
+  }
+  has_loop = has_loop || std::ranges::any_of(axes, [&](const AxisUse& axis) {
+               return axis.is_reduced && nest.split_of(axis.name).tile() < axis.extent;
+             });
+  std::erase_if(nest.splits, [&](const Split& split) {
+    return split.tile() == 1 && !(use_of(split)->is_output && &nest == &schedule.leader);
+  });
+  if (!has_loop) nest.unroll = 1;
+}
+
+void KernelSpace::tidy(KernelSchedule& schedule) const {
+  std::ranges::sort(schedule.staged, {}, [&](const Staging& staging) { return prepared.find(staging.nest.tensor); });
+  tidy(schedule.leader, schedule);
+  for (Nest& follower : schedule.followers) {
+    if (follows_pointwise(*prepared.graph[prepared.find(follower.tensor)].stage,
+                          *prepared.graph[written.front()].stage))
+      follower = {follower.tensor};
+    else
+      tidy(follower, schedule);
+  }
+  for (Staging& staging : schedule.staged) tidy(staging.nest, schedule);
+  if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
+    schedule.depth = 1;
+  schedule.one_pass = schedule.one_pass && has_shifted_sum;
+}
+
+}  // namespace ricci

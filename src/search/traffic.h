@@ -1,0 +1,33 @@
+#pragma once
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "base/target.h"
+#include "graph/graph.h"
+#include "lower/kernel.h"
+
+namespace ricci {
+
+/// How many values each index variable takes in some part of the grid's work. One, unless it is here.
+using Spans = std::unordered_map<std::uint64_t, double>;
+
+/// The accesses of one block to global memory that differ only by constants.
+struct Stream {
+  BufferId buffer;
+  Index offset;  ///< With its symbols at their typical values, and no constant.
+  std::set<std::int64_t> constants = {};
+  int elements = 1;
+  Spans spans = {};      ///< In one block.
+  double repeats = 1;    ///< Steps of the loops around it that it does not depend on.
+  double requested = 0;  ///< Bytes in the sectors that one warp asks for, in all.
+  double share = 1;      ///< Of the blocks that run it.
+  bool is_store = false;
+  bool is_atomic = false;
+  bool is_gather = false;
+};
+
+/// The bytes in the distinct sectors that a stream touches.
+[[nodiscard]] double footprint(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes);
+
+}  // namespace ricci
