@@ -64,6 +64,11 @@ class Function {
   /// Runs the reference interpreter, on tensors on the host.
   void interpret(Values inputs, Outputs outputs) const;
 
+  /// The backward function. It takes this one's inputs, then a cotangent for each of `results`, and gives the gradient
+  /// for each of `inputs`. No names means all the floats. Keep it, for it owns its kernels.
+  [[nodiscard]] Function gradient(const std::vector<std::string>& inputs = {},
+                                  const std::vector<std::string>& results = {}) const;
+
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const std::vector<std::string>& input_names() const;
   [[nodiscard]] const std::vector<std::string>& output_names() const;
@@ -96,5 +101,9 @@ class Module {
 [[nodiscard]] Module define(std::string_view source, const Options& options = {},
                             std::string_view file_name = "<string>");
 [[nodiscard]] Module load(const std::filesystem::path& path, const Options& options = {});
+
+/// The function that NumPy's notation, such as "bij,bjk->bik", stands for. It serves operands of any sizes that have
+/// these types and ranks, and that broadcast along the same axes.
+[[nodiscard]] Function einsum(std::string_view subscripts, Values operands, const Options& options = {});
 
 }  // namespace ricci

@@ -93,6 +93,10 @@ void bind_definitions(nb::module_& module) {
   module.def("load", [](const std::filesystem::path& path, std::string_view precision, bool deterministic) {
     return load(path, options_from(precision, deterministic)).functions();
   });
+  module.def("einsum", [](std::string_view subscripts, nb::handle operands) {
+    Call call(Call::Purpose::describe);
+    return einsum(subscripts, call.view_all(operands, Call::Access::read, {}));
+  });
 }
 
 }  // namespace
@@ -111,6 +115,7 @@ void bind_function(nb::module_& module) {
       .def("_run", run, nb::arg(), nb::arg().none(),
            nb::sig("def _run(self, inputs: object, out: object, /) -> typing.Any"))
       .def("_tune", tune, "inputs"_a, "out"_a.none(), "seconds"_a, "target"_a.none(), "on_progress"_a)
+      .def("_gradient", &Function::gradient, "inputs"_a, "results"_a)
       .def("infer", infer, nb::sig("def infer(self, *inputs: object) -> list[Spec]"),
            "The shape and type of each result.")
       .def("compile", compile, "inputs"_a, out, "schedule"_a = nb::none(), "target"_a = nb::none(),

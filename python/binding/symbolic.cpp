@@ -6,8 +6,7 @@
 #include <optional>
 
 #include "bindings.h"
-#include "graph/build.h"
-#include "ricci/function.h"
+#include "engine/function.h"
 
 namespace ricci::python {
 namespace {
@@ -50,8 +49,7 @@ class SymbolicSizes {
 /// Each comparison made here becomes one of the framework's guards on the traced program.
 std::optional<std::vector<Shape>> symbolic_shapes(const Function& function, const std::vector<Spec>& specs,
                                                   const std::vector<Shape>& shapes, nb::handle arithmetic) {
-  const Program program = parse(function.source());
-  const Graph graph = build_graph(program[function.name()], specs, {}, function.options());
+  const Graph graph = function.state().definition->graph(specs, {});
   const SymbolicSizes size_of(graph, shapes, arithmetic);
   for (const Assumption& assumption : graph.assumptions) {
     if (!(size_of(assumption.test) >= nb::int_(0))) return std::nullopt;

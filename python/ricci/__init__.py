@@ -26,6 +26,7 @@ from ricci._core import (
     synchronize,
     tuning_records,
 )
+from ricci._einsum import einsum
 from ricci._function import Function, Module, define, load
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "cache_folder",
     "clear_binary_cache",
     "define",
+    "einsum",
     "export_tuning",
     "gpu_count",
     "load",

@@ -43,11 +43,22 @@ def _argument(text: str) -> Any:
 
 
 def _function(options: Namespace) -> ricci.Function:
-    return ricci.load(options.file, precision=options.precision, deterministic=options.deterministic)[options.name]
+    function = ricci.load(options.file, precision=options.precision, deterministic=options.deterministic)[options.name]
+    return function if options.gradient is None else function.gradient(options.gradient)
+
+
+def _missing_cotangents(options: Namespace, inputs: list[Any]) -> list[ricci.Spec]:
+    """The def's own arguments are enough wherever no data is needed."""
+    forward = ricci.load(options.file)[options.name]
+    if len(inputs) != len(forward.input_names):
+        return []
+    return [spec for spec in forward.infer(*inputs) if "float" in spec.dtype]
 
 
 def _inputs(options: Namespace, device: str = "cpu") -> list[Any]:
     inputs = [_argument(text) for text in options.arguments]
+    if options.gradient is not None:
+        inputs += _missing_cotangents(options, inputs)
     if device == "cpu":
         return inputs
     return [_to_gpu(value) if hasattr(value, "__array__") else value for value in inputs]
@@ -141,6 +152,7 @@ def _add_call_arguments(parser: ArgumentParser, *, needs_def: bool = True) -> No
     parser.add_argument("file", type=Path, help="a .tc file")
     parser.add_argument("name", nargs=None if needs_def else "?", metavar="def", help="the name of a def in it")
     parser.add_argument("arguments", nargs="*", default=[], metavar="argument", help=ARGUMENT_FORMS)
+    parser.add_argument("--gradient", nargs="*", metavar="INPUT", help="use its gradient by these inputs, or by all")
     parser.add_argument("--precision", choices=["standard", "fast"], default="standard")
     parser.add_argument("--deterministic", action="store_true", help="make scatters give the same bits on every run")
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -12,6 +12,7 @@ from ricci import _core
 from ricci._core import Error, Executor, TuneProgress
 
 Precision = Literal["standard", "fast"]
+Names = tuple[str, ...]
 
 _living: "WeakValueDictionary[str, Function]" = WeakValueDictionary()
 
@@ -19,9 +20,17 @@ _living: "WeakValueDictionary[str, Function]" = WeakValueDictionary()
 class Function(_core.Function):
     """One def. It compiles itself for each new layout of its arguments, and is thread-safe."""
 
-    def __init__(self, native: _core.Function) -> None:
+    def __init__(
+        self, native: _core.Function, lineage: Sequence[Any] = (), backward: "Function | None" = None
+    ) -> None:
         super().__init__(native)
-        self.identity = json.dumps([self.name, self.precision, self.deterministic, self.source])
+        self._lineage = list(lineage or [self.name])  # The def's name, then the arguments of each `gradient` call.
+        self._gradients: dict[tuple[Names, Names], Function] = {}
+        self.backward = backward
+        """The def that `with_backward` has put in the place of the derived gradient."""
+        self.identity: str = json.dumps(
+            [self._lineage, self.precision, self.deterministic, self.source, backward and backward.identity]
+        )
         """Text from which any process can make this function again."""
         _living.setdefault(self.identity, self)
 
@@ -60,11 +69,44 @@ class Function(_core.Function):
             if is_shown:
                 print(file=sys.stderr)
 
+    def gradient(self, inputs: str | Iterable[str] = (), results: str | Iterable[str] = ()) -> "Function":
+        """The derived backward function. No names means all the floats.
+
+        It takes this function's inputs, then a cotangent for each of `results`, and gives a gradient for each of
+        `inputs`. PyTorch and JAX call the one that names exactly what they need.
+        """
+        key = _names(inputs), _names(results)
+        if key not in self._gradients:
+            derived = Function(self._gradient(*key), [*self._lineage, key])
+            same = (known for known in list(self._gradients.values()) if _signature(known) == _signature(derived))
+            self._gradients[key] = next(same, derived)
+        return self._gradients[key]
+
+    def with_backward(self, backward: "Function") -> "Function":
+        """This function, but PyTorch and JAX differentiate it by calling `backward`.
+
+        Arguments go by name. `backward` may take any input or result of this function, and `dY` for the cotangent of
+        a result `Y`. Its result `dX` is the gradient of the input `X`.
+        """
+        offered = [*self.input_names, *self.output_names, *(f"d{name}" for name in self.output_names)]
+        for name in backward.input_names:
+            if name not in offered:
+                raise Error(f"{backward.name} takes {name}, but {self.name} offers only {', '.join(offered)}")
+        return Function(self, self._lineage, backward)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (self.identity,)
 
     def __repr__(self) -> str:
         return f"<ricci.Function {self.name}({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
+
+
+def _names(names: str | Iterable[str]) -> Names:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _signature(function: Function) -> list[list[str]]:
+    return [function.input_names, function.output_names]
 
 
 class Module:
@@ -115,5 +157,10 @@ def load(path: str | os.PathLike[str], *, precision: Precision = "standard", det
 @lru_cache(maxsize=256)
 def restore(identity: str) -> Function:
     """The function with this identity. A worker that is sent one function many times keeps its kernels."""
-    name, precision, deterministic, source = json.loads(identity)
-    return _living.get(identity) or define(source, precision=precision, deterministic=deterministic)[name]
+    if function := _living.get(identity):
+        return function
+    (name, *gradients), precision, deterministic, source, backward = json.loads(identity)
+    function = define(source, precision=precision, deterministic=deterministic)[name]
+    for inputs, results in gradients:
+        function = function.gradient(inputs, results)
+    return function.with_backward(restore(backward)) if backward else function

@@ -14,6 +14,7 @@ from ricci import _core
 from ricci._core import Error, Executor, Route, Spec
 from ricci._frameworks import Number, Tracing, is_number, numpy_dtype
 from ricci._function import Function
+from ricci._gradients import as_tuple, kept_results, pull_back
 
 TARGET = "ricci"
 TENSOR = "t"
@@ -64,6 +65,14 @@ def _result_type(spec: Spec) -> Any:
     return jax.ShapeDtypeStruct((*spec.shape, 2), jax.dtypes.canonicalize_dtype(dtype))
 
 
+def _cotangent(value: Any, function: Function) -> Any:
+    if value.dtype == jax.dtypes.float0:
+        return None
+    if not isinstance(value, jax.custom_derivatives.SymbolicZero):
+        return value
+    return jax.numpy.zeros(value.shape, value.dtype) if function.backward else None
+
+
 @lru_cache(maxsize=1024)
 def _jitted(function: Function | Executor, kinds: str, numbers: bytes) -> Callable[..., Any]:
     def inputs_with(tensors: tuple[Any, ...]) -> list[Any]:
@@ -78,5 +87,26 @@ def _jitted(function: Function | Executor, kinds: str, numbers: bytes) -> Callab
         return results[0] if len(results) == 1 else tuple(results)
 
     call.__name__ = function.name
-    jitted: Callable[..., Any] = jax.jit(call)
+    differentiable = jax.custom_vjp(call)
+
+    def forward(*primals: Any) -> tuple[Any, Any]:
+        if not isinstance(function, Function):
+            raise Error("an executor cannot be differentiated; call its function")
+        tensors = tuple(primal.value for primal in primals)
+        results = differentiable(*tensors)
+        # A tuple's length passes through JAX as structure, where a bool would become an array.
+        wanted = [((),) * primal.perturbed for primal in primals]
+        return results, (tensors, kept_results(function, results), wanted)
+
+    def backward(saved: Any, cotangents: Any) -> tuple[Any, ...]:
+        assert isinstance(function, Function)
+        tensors, results, wanted = saved
+        flags = iter(wanted)
+        given = [_cotangent(x, function) for x in as_tuple(cotangents)]
+        needs = [kind == TENSOR and bool(next(flags)) for kind in kinds]
+        gradients = pull_back(function, inputs_with(tensors) + results, given, needs)
+        return tuple(gradient for gradient, kind in zip(gradients, kinds, strict=True) if kind == TENSOR)
+
+    differentiable.defvjp(forward, backward, symbolic_zeros=True)
+    jitted: Callable[..., Any] = jax.jit(differentiable)
     return jitted

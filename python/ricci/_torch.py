@@ -7,6 +7,7 @@ import torch
 from ricci._core import Error, Executor, Route, Spec
 from ricci._frameworks import Shape, Tracing
 from ricci._function import Function
+from ricci._torch_autograd import Call
 
 DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
@@ -39,7 +40,7 @@ class Torch(Tracing):
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs):
-            raise Error(f"an input of {function.name} requires grad, but it has no gradient; detach the input")
+            return Call.apply(function, *inputs)  # type: ignore[no-untyped-call]
 
         from ricci._torch_compile import call_operator  # Importing it imports Dynamo, which takes seconds.
 

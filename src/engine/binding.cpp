@@ -120,7 +120,7 @@ Binding::Binding(const Problem& problem, const Routine& routine, const Signature
   slots_ = std::move(fit.slots);
   steps_ = routine.steps_for(fit.sizes);
   if (problem.target.is_gpu() && !faults_.empty())
-    gpu_status_ = definition_->faults.word_for(gpu(device_.device_id), definition_->def.span.text(), faults_);
+    gpu_status_ = definition_->faults.word_for(gpu(device_.device_id), definition_->text(), faults_);
 }
 
 void Binding::run(Values inputs, const Outputs& outputs, Stream stream) const {

@@ -63,7 +63,7 @@ void Executor::run_unchecked(std::span<void* const> arguments, Stream stream,
   std::int32_t* status = &host_status;
   if (queue.gpu() && !outline.faults.empty()) {
     const Definition& definition = *state_->problem.definition;
-    status = definition.faults.word_for(*queue.gpu(), definition.def.span.text(), outline.faults);
+    status = definition.faults.word_for(*queue.gpu(), definition.text(), outline.faults);
   }
   if (symbols.empty()) {
     run_steps(state_->typical_steps, arguments, status, queue);

@@ -35,7 +35,7 @@ std::shared_ptr<const Binding> bind(Function::State& function, const CallKey& ke
 
 }  // namespace
 
-Function::State::State(Def def, const Options& options) : definition(new Definition{std::move(def), options}) {
+Function::State::State(std::shared_ptr<const Definition> shared) : definition(std::move(shared)) {
   for (const TensorDeclaration& input : definition->def.inputs()) input_names.push_back(input.name);
   for (const TensorDeclaration& result : definition->def.results()) output_names.push_back(result.name);
 }
@@ -91,6 +91,10 @@ void Function::interpret(Values inputs, Outputs outputs) const {
   frame.finish();
 }
 
+Function Function::gradient(const std::vector<std::string>& inputs, const std::vector<std::string>& results) const {
+  return Function(std::make_shared<State>(gradient_of(state_->definition, inputs, results)));
+}
+
 const std::string& Function::name() const { return state_->definition->def.name; }
 const std::vector<std::string>& Function::input_names() const { return state_->input_names; }
 const std::vector<std::string>& Function::output_names() const { return state_->output_names; }
@@ -114,7 +118,10 @@ Function Module::operator[](std::string_view name) const {
 Module define(std::string_view source, const Options& options, std::string_view file_name) {
   Program program = parse(source, file_name);
   std::vector<Function> functions;
-  for (Def& def : program.defs) functions.emplace_back(std::make_shared<Function::State>(std::move(def), options));
+  for (Def& def : program.defs) {
+    const std::shared_ptr<const Definition> definition(new Definition{std::move(def), options});
+    functions.emplace_back(std::make_shared<Function::State>(definition));
+  }
   return Module(std::move(functions));
 }
 

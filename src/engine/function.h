@@ -12,7 +12,7 @@
 namespace ricci {
 
 struct Function::State {
-  State(Def def, const Options& options);
+  explicit State(std::shared_ptr<const Definition> shared);
 
   std::shared_ptr<const Definition> definition;
   std::vector<std::string> input_names;

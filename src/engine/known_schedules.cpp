@@ -56,7 +56,7 @@ double distance(std::string_view left, std::string_view right) {
 }  // namespace
 
 std::optional<Schedule> tuned_schedule(const Problem& problem) {
-  for (const StoredResult& result : find_results(canonical_text(problem.definition->def), problem.layout())) {
+  for (const StoredResult& result : find_results(problem.definition->canonical_text(), problem.layout())) {
     if (!is_for(result, problem)) continue;
     try {
       return schedule_in(result, problem);
@@ -71,7 +71,7 @@ std::optional<Schedule> tuned_schedule(const Problem& problem) {
 std::optional<Schedule> neighbouring_schedule(const Problem& problem) {
   const std::string layout = problem.layout();
   const auto distance_of = [&](const StoredResult& result) { return distance(result.arguments, layout); };
-  std::vector<StoredResult> results = find_results(canonical_text(problem.definition->def));
+  std::vector<StoredResult> results = find_results(problem.definition->canonical_text());
   std::erase_if(results, [&](const StoredResult& result) {
     return !is_for(result, problem) || std::isinf(distance_of(result)) || result.arguments == layout;
   });
@@ -90,14 +90,14 @@ std::optional<Schedule> neighbouring_schedule(const Problem& problem) {
 void store_tuned_schedule(const Problem& problem, const Schedule& schedule, double seconds, bool keep_faster) {
   const Def& def = problem.definition->def;
   const std::string text = to_string(without_names(schedule, problem.graph));
-  store_result({{def.name, problem.layout(), problem.machine, text, seconds}, canonical_text(def)}, keep_faster);
+  store_result({{def.name, problem.layout(), problem.machine, text, seconds}, problem.definition->canonical_text()},
+               keep_faster);
 }
 
 Schedule modelled_schedule(const Problem& problem) {
   const Target& target = problem.target;
-  const std::string key =
-      fmt::format("schedule\n{}\n{} {} {} {}\n{}\n{}", build_stamp(), problem.machine, target.cores, target.l1_bytes,
-                  target.l2_bytes, problem.layout(), problem.definition->def.span.text());
+  const std::string key = fmt::format("schedule\n{}\n{} {} {} {}\n{}\n{}", build_stamp(), problem.machine, target.cores,
+                                      target.l1_bytes, target.l2_bytes, problem.layout(), problem.definition->text());
   if (const auto parts = load_cached(key)) return parse_schedule(parts->at(0));
   Schedule schedule = choose_schedule(problem.graph, target);
   const std::string text = to_string(schedule);

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "engine/layout.h"
 #include "engine/routine.h"
-#include "graph/build.h"
 #include "graph/sizes.h"
 #include "runtime/queue.h"
 
@@ -165,7 +164,7 @@ Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& 
   const Def& def = this->definition->def;
   for (Spec& input : inputs)
     if (input.shape.empty() && !target.is_gpu()) input = {.dtype = input.dtype, .by_value = true, .value = input.value};
-  graph = build_graph(def, inputs, outputs, this->definition->options);
+  graph = this->definition->graph(inputs, outputs);
   folds = !outputs.empty() && reads_old_contents(def);
   for (std::size_t input = 0; input < inputs.size(); ++input) inputs[input].dtype = graph.arguments[input].dtype;
 

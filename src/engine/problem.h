@@ -6,21 +6,12 @@
 #include <vector>
 
 #include "base/target.h"
-#include "engine/faults.h"
+#include "engine/definition.h"
 #include "graph/graph.h"
 #include "language/program.h"
 #include "ricci/value.h"
 
 namespace ricci {
-
-/// What a function shares with its executors.
-struct Definition {
-  Def def;
-  Options options;
-  mutable FaultLog faults = {};
-
-  [[nodiscard]] const std::string& name_of(std::size_t argument) const { return def.tensors[argument].name; }
-};
 
 /// All about a call's arguments but their contents and addresses.
 struct Signature {
