@@ -157,7 +157,9 @@ Value Indices::value(const Index& index) {
 Value Indices::test(const Index& index) {
   const auto [uniform, varying] = parts_of(index);
   if (varying == 0) {
-    return {fmt::format("{} >= {}", value(uniform).text, number((-Index(index.offset())).offset())), {DType::boolean}};
+    const bool rises = std::ranges::all_of(uniform.terms(), [](const Term& term) { return term.coefficient > 0; });
+    if (rises) return {value(uniform).text + " >= " + number((uniform - index).offset()), {DType::boolean}};
+    return {value(-uniform).text + " <= " + number(index.offset()), {DType::boolean}};
   }
   // Clamping the scalar side keeps the comparison as narrow as the vector side.
   const Interval range = varying.bounds();

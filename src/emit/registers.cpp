@@ -51,7 +51,9 @@ void Variance::spread(const Block& block) {
         [&](const Test& it) { mark(it.result, varies(it.guard)); },
         [&](const Let& it) { mark(it.variable, varies(it.value)); },
         [&](const LetFromValue& it) { mark(it.variable, reads_varying); },
-        [&](const Load& it) { mark(it.results.front(), varies(it.offset) || varies(it.guard)); },
+        [&](const Load& it) {
+          for (const Register result : it.results) mark(result, varies(it.offset) || varies(it.guard));
+        },
         [](const auto&) {},
     });
     for (const Block* inner : blocks_in(statement)) spread(*inner);

@@ -171,7 +171,8 @@ class Launch {
     }
     const std::int64_t width = size * count;
     const bool aligned = shared ? buffer.shared_offset % width == 0 : count == 1 || buffer.alignment % width == 0;
-    if (!aligned || offset % count != 0) fail("offset {} of {} is misaligned for {} bytes", offset, buffer.name, width);
+    if (plan_.target.is_gpu() && (!aligned || offset % count != 0))
+      fail("offset {} of {} is misaligned for {} bytes", offset, buffer.name, width);
     return {*origin.memory, {origin.byte + offset * size, buffer.dtype, first_thread_ + thread_}};
   }
 

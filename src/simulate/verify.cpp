@@ -29,18 +29,18 @@ void verify_types(const Compute& compute, const Kernel& kernel) {
   require(agree || op == Op::convert, "its types do not agree");
 }
 
-void verify_access(std::span<const Register> values, const Buffer& buffer, const Kernel& kernel, const Target& target) {
+void verify_access(std::span<const Register> values, const Buffer& buffer, const Kernel& kernel) {
   for (const Register value : values) {
     require(kernel.registers[value] == computed(buffer.dtype), "a register's type is not its buffer's");
   }
-  const bool wide = target.is_gpu() && buffer.space != Space::parameter && std::has_single_bit(values.size()) &&
+  const bool wide = buffer.space != Space::parameter && std::has_single_bit(values.size()) &&
                     values.size() * bytes_of(buffer.dtype) <= 16;
-  require(values.size() == 1 || wide, "the target has no access of that width");
+  require(values.size() == 1 || wide, "no access has that width");
 }
 
-void verify_store(const Store& store, const Kernel& kernel, const Target& target) {
+void verify_store(const Store& store, const Kernel& kernel) {
   const Buffer& buffer = kernel.buffers[store.buffer];
-  verify_access(store.values, buffer, kernel, target);
+  verify_access(store.values, buffer, kernel);
   require(buffer.written || buffer.space == Space::shared, "its buffer is not marked as written");
   require(store.merge == Reducer::none || !is_16_bit_float(buffer.dtype), "it merges into 16-bit floats");
 }
@@ -78,8 +78,8 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
       },
       [&](const Test& it) { require(type(it.result) == DType::boolean, "its result is not a boolean"); },
       [&](const LetFromValue& it) { require(!is_float(type(it.value)), "its value is a float"); },
-      [&](const Load& it) { verify_access(it.results, kernel.buffers[it.buffer], kernel, target); },
-      [&](const Store& it) { verify_store(it, kernel, target); },
+      [&](const Load& it) { verify_access(it.results, kernel.buffers[it.buffer], kernel); },
+      [&](const Store& it) { verify_store(it, kernel); },
       [&](const AsyncCopy& it) { verify_copy(it, kernel, target); },
       [&](const Shuffle& it) {
         require(type(it.result) == type(it.value), "its types do not agree");

@@ -52,6 +52,24 @@ OUTLINE void store_if_$T($M mask, $S* pointer, $T x) {
   if (!any_$M(~mask)) at_$T(pointer) = x;
   else EACH_LANE($N) if (mask[lane]) pointer[lane] = x[lane];
 })"},
+    {"first_piece", avx512, R"(
+INLINE $T first_piece_$T(const $S* pointer) {
+  $T x;
+  __asm__("vbroadcastf32x4 %1, %0" : "=v"(x) : "m"(at_$Q(pointer)));
+  return x;
+})"},
+    {"first_piece", x86, R"(
+INLINE $T first_piece_$T(const $S* pointer) {
+  $T x;
+  __asm__("vbroadcastf128 %1, %0" : "=x"(x) : "m"(at_$Q(pointer)));
+  return x;
+})"},
+    {"with_piece", avx512, R"(
+#define with_piece_$T(x, position, pointer) \
+  ({ $T y; __asm__("vinsertf32x4 $$" #position ", %2, %1, %0" : "=v"(y) : "v"(x), "m"(at_$Q(pointer))); y; }))"},
+    {"with_piece", x86, R"(
+#define with_piece_$T(x, position, pointer) \
+  ({ $T y; __asm__("vinsertf128 $$" #position ", %2, %1, %0" : "=x"(y) : "x"(x), "m"(at_$Q(pointer))); y; }))"},
     {"gather", zmm | word, R"(
 #define gather_$T(mask, pointer, positions) \
   (($T)__builtin_ia32_gathersiv$N$i(($I){0}, pointer, positions, mask_bits_$M(mask), $b / 8)))"},

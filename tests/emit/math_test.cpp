@@ -1,0 +1,108 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "emit/machine_test.h"
+
+namespace ricci {
+namespace {
+
+/// The language's limit for one function: so many units in the last place, or an absolute error.
+struct Limit {
+  Op op;
+  double ulps;
+  double ulps_per_unit = 0;
+  double absolute = 0;
+};
+
+constexpr double subnormal = std::numeric_limits<float>::min();
+constexpr Limit limits[] = {{Op::exp, 8, 2, subnormal},
+                            {Op::sigmoid, 8, 2, subnormal},
+                            {Op::exp2, 3},
+                            {Op::log, 4},
+                            {Op::tanh, 4},
+                            {Op::rsqrt, 2},
+                            {Op::sqrt, 0},
+                            {Op::erf, 3},
+                            {Op::sin, 3},
+                            {Op::cos, 3}};
+
+/// Half cover every exponent, and half lie where the functions bend.
+HostTensor sample_points(int count, DType type) {
+  HostTensor points({count}, {}, type);
+  std::mt19937_64 random(1);
+  const double widest = type == DType::float32 ? 150 : 1075;
+  for (int at = 0; at < count; ++at) {
+    const double unit = std::uniform_real_distribution(-1.0, 1.0)(random);
+    const double spread = std::copysign(std::exp2(unit * widest), at % 8 < 4 ? 1 : -1);
+    points.set(at, at % 2 == 0 ? spread : unit * std::array{1.0, 5.0, widest, 70'000.0}[at / 2 % 4]);
+  }
+  return points;
+}
+
+class VectorMath : public OnEachMachine {
+ protected:
+  void expect_within_limits(DType type) const {
+    constexpr int count = 1 << 15;
+    const HostTensor points = sample_points(count, type);
+    KernelBuilder k(target, count / threads, threads);
+    const Index own = k.block * threads + k.thread;
+    const Register x = k.load(k.input(points), own);
+    for (const Limit& limit : limits) k.store(k.output(count, type), own, k.compute(limit.op, type, {x}));
+    expect_as_simulated(k, [&](size_t argument, size_t at, double actual, double expected) {
+      const Limit& limit = limits[argument - 1];
+      const bool single = type == DType::float32;
+      const int last_place = std::max(std::ilogb(expected), single ? -126 : -1022) - (single ? 23 : 52);
+      const double ulps = limit.ulps + (single ? limit.ulps_per_unit * std::abs(points[at]) : 0);
+      const double slack = std::max(std::ldexp(ulps, last_place), single ? limit.absolute : 0);
+      const bool close = std::isfinite(expected) && std::abs(actual - expected) <= slack;
+      EXPECT_TRUE(close) << name_of(limit.op) << " of " << testing::PrintToString(points[at]);
+      return close;
+    });
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, VectorMath,
+                         testing::Values(Machine{"cpu:avx512", 16}, Machine{"cpu:avx2", 8}, Machine{"cpu:neon", 4},
+                                         Machine{"cpu:generic", 4}),
+                         name_of_machine);
+
+TEST_P(VectorMath, FloatsAreWithinTheLimits) { expect_within_limits(DType::float32); }
+
+TEST_P(VectorMath, DoublesAreWithinTheLimits) { expect_within_limits(DType::float64); }
+
+TEST_P(VectorMath, ScalarsAndLanesGiveTheSameBits) {
+  if (!can_run()) GTEST_SKIP() << "there is no " << target.name << " here";
+  constexpr int count = 1024;
+  KernelBuilder k(target, count, threads);
+  const BufferId in = k.input(sample_points(count, DType::float32));
+  const Register one = k.load(in, k.block);
+  const Register each = k.load(in, k.block + k.thread / 2, below(k.thread, 2));
+  for (const Limit& limit : limits) {
+    for (const Register x : {one, each})
+      k.store(k.output(count), k.block, k.compute(limit.op, DType::float32, {x}), below(k.thread, 1));
+  }
+  run_compiled(compile_afresh(k.plan()), k.arguments);
+  for (size_t at = 1; at < k.arguments.size(); at += 2) {
+    EXPECT_THAT(k.arguments[at].values().values(),
+                testing::Pointwise(testing::NanSensitiveDoubleNear(0), k.arguments[at + 1].values().values()));
+  }
+}
+
+TEST_P(VectorMath, EverySixteenBitFloatSurvivesARoundTripAndTiesGoToEven) {
+  constexpr int count = 1 << 16;
+  KernelBuilder k(target, count / threads, threads);
+  const Index own = k.block * threads + k.thread;
+  for (const DType type : {DType::float16, DType::bfloat16}) {
+    HostTensor all({count}, {}, type);
+    for (int bits = 0; bits < count; ++bits) all.set(bits, load_scalar(&bits, type));
+    const Register x = k.load(k.input(all), own);
+    k.store(k.output(count), own, x);
+    k.store(k.output(count, type), own, k.compute(Op::multiply, DType::float32, {x, k.constant(1.5)}));
+  }
+  expect_as_simulated(k);
+}
+
+}  // namespace
+}  // namespace ricci

@@ -1,0 +1,56 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "base/parallel.h"
+#include "random/trial.h"
+#include "support/machines.h"
+
+namespace ricci {
+namespace {
+
+std::uint64_t setting(const char* name, std::uint64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoull(text);
+}
+
+/// `RICCI_RANDOM_SEED` is the first seed and `RICCI_RANDOM_CASES` their number. A seed picks its target.
+/// With `RICCI_RANDOM_VERBOSE`, a failure shows its plan too.
+void expect_the_interpreters_results(const std::vector<Target>& targets, Runner runner, int usual_cases) {
+  constexpr int most_reports = 5;
+  const std::uint64_t first = setting("RICCI_RANDOM_SEED", 0);
+  std::atomic<int> failures = 0;
+  parallel_for(setting("RICCI_RANDOM_CASES", usual_cases), [&](std::size_t number) {
+    if (failures >= most_reports) return;
+    const Trial trial{first + number, targets[(first + number) % targets.size()], runner};
+    if (const auto failure = failure_of(trial)) {
+      ++failures;
+      ADD_FAILURE() << shrunk_failure(trial, *failure);
+    }
+  });
+}
+
+std::vector<Target> gpus() {
+  return {parse_target("cuda:sm_90"), parse_target("cuda:sm_75"), parse_target("cuda:sm_90"),
+          parse_target("cuda:sm_86")};
+}
+
+TEST(RandomPrograms, OnASimulatedGpu) { expect_the_interpreters_results(gpus(), Runner::simulator, 1500); }
+
+TEST(RandomPrograms, OnASimulatedCpu) {
+  expect_the_interpreters_results({parse_target("cpu:avx512"), parse_target("cpu:avx2"), parse_target("cpu:neon")},
+                                  Runner::simulator, 600);
+}
+
+TEST(RandomPrograms, OnThisCpu) { expect_the_interpreters_results(runnable_cpus(), Runner::hardware, 120); }
+
+TEST(RandomPrograms, CompileForGpus) { expect_the_interpreters_results(gpus(), Runner::compiler_only, 40); }
+
+TEST(RandomPrograms, OnThisGpu) {
+  if (gpu_count() == 0) GTEST_SKIP() << "there is no GPU";
+  expect_the_interpreters_results({gpu(0).target}, Runner::hardware, 300);
+}
+
+}  // namespace
+}  // namespace ricci

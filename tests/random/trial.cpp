@@ -1,0 +1,211 @@
+#include "random/trial.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+#include "lower/lower.h"
+#include "lower/print.h"
+#include "random/dice.h"
+#include "search/search.h"
+#include "support/graphs.h"
+#include "support/machines.h"
+
+namespace ricci {
+namespace {
+
+/// Transposed, padded, stepped, reversed or misaligned, now and then.
+Spec random_layout(const HostTensor& tensor, Dice& dice) {
+  Spec spec = tensor.spec();
+  if (dice.one_in(4)) spec.alignment = std::max(bytes_of(spec.dtype), dice.pick({1, 4, 8}));
+  if (!dice.one_in(3)) return spec;
+  std::vector<size_t> order(spec.shape.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  spec.strides.resize(order.size());
+  std::int64_t stride = dice.pick({1, 1, 1, 2});
+  for (const size_t axis : dice.one_in(2) ? dice.shuffled(order) : order) {
+    spec.strides[axis] = dice.one_in(6) ? -stride : stride;
+    stride = stride * std::max<std::int64_t>(spec.shape[axis], 1) + dice.pick({0, 0, 1, 4});
+  }
+  return spec;
+}
+
+std::string to_string(const Spec& spec) {
+  return fmt::format("{}({}) strides ({}) aligned {} dynamic ({}){}", name_of(spec.dtype), fmt::join(spec.shape, ","),
+                     fmt::join(spec.strides, ","), spec.alignment, fmt::join(spec.dynamic, ","),
+                     spec.by_value ? " by value" : "");
+}
+
+class Experiment {
+ public:
+  explicit Experiment(const Trial& trial)
+      : trial_(trial),
+        dice_(trial.seed, ~0U),
+        program_(random_program(trial.seed, trial.limits)),
+        report_(program_.source) {}
+
+  std::optional<std::string> failure() {
+    try {
+      run();
+      return std::nullopt;
+    } catch (const std::exception& error) {
+      return fmt::format("{}\n\nseed {} on {}\n{}", error.what(), trial_.seed, trial_.target.name, report_);
+    }
+  }
+
+ private:
+  void run() {
+    tensors_ = program_.inputs;
+    const size_t inputs = tensors_.size();
+    for (HostTensor& output : outputs_for(graph_of(program_.source, specs_of(tensors_)), tensors_)) {
+      tensors_.push_back(HostTensor::random(output.shape(), output.dtype(), trial_.seed, 50, 100));
+    }
+    specs_ = specs_of(tensors_);
+    const Graph reference = build(specs_);
+    const Graph graph = trial_.plain_layout ? reference : lay_out();
+
+    Dice dice(trial_.seed, trial_.attempt);
+    const bool chosen = dice.one_in(25);
+    const Schedule schedule =
+        chosen ? choose_schedule(graph, trial_.target) : random_schedule(graph, trial_.target, dice.engine);
+    report_ += to_string(schedule);
+    if (parse_schedule(to_string(schedule)) != schedule) fail("the schedule's text does not give it back");
+    const Plan plan = lower(graph, schedule, trial_.target);
+    if (std::getenv("RICCI_RANDOM_VERBOSE") != nullptr) report_ += "\n" + to_string(plan);
+    if (trial_.runner == Runner::compiler_only) {
+      compile_afresh(plan);
+      return;
+    }
+
+    std::vector<LaidOut> arguments;
+    for (size_t at = 0; at < tensors_.size(); ++at) arguments.emplace_back(tensors_[at], specs_[at]);
+    const std::optional<std::string> fault = trial_.runner == Runner::simulator
+                                                 ? simulate(plan, views_of(arguments))
+                                                 : run_compiled(compile_afresh(plan), arguments);
+    for (size_t at = 0; at < tensors_.size(); ++at) {
+      if (!arguments[at].junk_is_intact()) fail("it wrote outside {}", plan.arguments[at].name);
+    }
+    std::vector<HostTensor> expected = tensors_;
+    try {
+      interpret(reference, views_of(expected));
+    } catch (const Error& error) {
+      // A kernel need not compute a value that nothing uses, so it may miss a bad subscript.
+      if (fault) return;
+    }
+    if (fault) fail("it reported `{}`", *fault);
+    std::vector<HostTensor> precise = tensors_;
+    try {
+      interpret(reference, views_of(precise), Arithmetic::in_double);
+    } catch (const Error&) {
+      precise = expected;
+    }
+    for (size_t at = inputs; at < tensors_.size(); ++at)
+      compare(plan.arguments[at].name, arguments[at].values(), expected[at], precise[at]);
+  }
+
+  [[nodiscard]] Graph build(std::span<const Spec> specs) const {
+    const size_t inputs = program_.inputs.size();
+    return build_graph(parse(program_.source).defs.front(), specs.first(inputs), specs.subspan(inputs), options_);
+  }
+
+  Graph lay_out() {
+    options_.deterministic = dice_.one_in(4);
+    const bool dynamic = dice_.one_in(4);
+    for (size_t at = 0; at < specs_.size(); ++at) {
+      if (!dynamic) specs_[at] = random_layout(tensors_[at], dice_);
+      if (at < program_.inputs.size() && specs_[at].shape.empty()) specs_[at].by_value = dice_.one_in(2);
+    }
+    std::vector<Spec> typical = dynamic ? with_dynamic_sizes() : specs_;
+    Graph graph = build(typical);
+    for (size_t at = 0; at < typical.size(); ++at)
+      report_ += graph.arguments[at].name + ": " + to_string(typical[at]) + "\n";
+    return graph;
+  }
+
+  /// Makes some sizes dynamic. The plan is made for other values of them, if its graph also serves the real ones.
+  std::vector<Spec> with_dynamic_sizes() {
+    std::map<std::int64_t, std::int64_t> typical_of;
+    std::vector<Spec> typical = specs_;
+    for (size_t at = 0; at < specs_.size(); ++at) {
+      for (int axis = 0; axis < std::ssize(specs_[at].shape); ++axis) {
+        const auto [entry, is_new] = typical_of.try_emplace(specs_[at].shape[axis], -1);
+        if (is_new && !dice_.one_in(3)) entry->second = dice_.awkward_size() + 1;
+        if (entry->second < 0) continue;
+        typical[at].shape[axis] = entry->second;
+        specs_[at].dynamic.push_back(axis);
+        typical[at].dynamic.push_back(axis);
+      }
+    }
+    try {
+      const Graph graph = build(typical);
+      const Sizes sizes(graph.symbols, graph.assumptions, views_of(tensors_));
+      for (size_t at = 0; at < specs_.size(); ++at) {
+        if (!std::ranges::equal(graph.arguments[at].shape, specs_[at].shape, {}, std::cref(sizes))) return specs_;
+        report_ += fmt::format("{} is really ({})\n", graph.arguments[at].name, fmt::join(specs_[at].shape, ","));
+      }
+      return typical;
+    } catch (const Error&) {
+      return specs_;
+    }
+  }
+
+  /// How far the reference moves with its precision says how well the program is conditioned.
+  void compare(const std::string& name, const HostTensor& actual, const HostTensor& expected,
+               const HostTensor& precise) const {
+    double largest = 1;
+    double noise = 0;
+    for (size_t at = 0; at < actual.size(); ++at) {
+      if (!std::isfinite(expected[at])) continue;
+      largest = std::max(largest, std::abs(expected[at]));
+      noise = std::max(noise, std::abs(expected[at] - precise[at]));
+    }
+    const double slack =
+        is_float(actual.dtype()) ? (program_.has_16_bit_floats ? 2e-2 : 1e-4) * largest + 16 * noise : 0;
+    for (size_t at = 0; at < actual.size(); ++at) {
+      const bool same =
+          actual.scalar(at) == expected.scalar(at) || (std::isnan(actual[at]) && std::isnan(expected[at]));
+      if (same || (is_float(actual.dtype()) && std::abs(actual[at] - expected[at]) <= slack)) continue;
+      fail("element {} of {}({}) is {}, not {}", at, name, fmt::join(actual.shape(), ","), actual[at], expected[at]);
+    }
+  }
+
+  const Trial& trial_;
+  Dice dice_;
+  RandomProgram program_;
+  std::string report_;
+  Options options_;
+  std::vector<HostTensor> tensors_;  // The inputs, then the outputs as they are before the call.
+  std::vector<Spec> specs_;
+};
+
+}  // namespace
+
+std::optional<std::string> failure_of(const Trial& trial) { return Experiment(trial).failure(); }
+
+std::string shrunk_failure(Trial trial, std::string failure) {
+  const int attempts = trial.runner == Runner::simulator ? 12 : 2;
+  const auto still_fails = [&](const auto& change) {
+    Trial smaller = trial;
+    change(smaller);
+    for (int tried = 0; tried < attempts; ++tried, ++smaller.attempt) {
+      if (const auto report = failure_of(smaller)) {
+        trial = smaller;
+        failure = *report;
+        return true;
+      }
+    }
+    return false;
+  };
+  still_fails([](Trial& it) { it.plain_layout = true; });
+  for (int count = 1; count < 5 && !still_fails([&](Trial& it) { it.limits.statements = count; });) ++count;
+  for (int depth = 0; depth < 3 && !still_fails([&](Trial& it) { it.limits.depth = depth; });) ++depth;
+  for (int size = 2; size < 64 && !still_fails([&](Trial& it) { it.limits.size = size; });) size = 2 * size + 1;
+  return failure;
+}
+
+}  // namespace ricci

@@ -1,0 +1,29 @@
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/target.h"
+#include "random/programs.h"
+
+namespace ricci {
+
+enum class Runner : std::uint8_t { simulator, hardware, compiler_only };
+
+/// One random program, laid out at random, under one random schedule.
+struct Trial {
+  std::uint64_t seed;
+  Target target;
+  Runner runner;
+  Limits limits = {};
+  bool plain_layout = false;
+  int attempt = 0;  ///< Picks the schedule.
+};
+
+/// What went wrong, with the program, its specs and its schedule; nothing, if the interpreter's results came out.
+[[nodiscard]] std::optional<std::string> failure_of(const Trial& trial);
+
+/// The report of the smallest failing variant that a short search finds.
+[[nodiscard]] std::string shrunk_failure(Trial trial, std::string failure);
+
+}  // namespace ricci
