@@ -35,8 +35,9 @@ class CudaPrinter : Printer {
   std::string run() {
     const std::string cluster =
         kernel_.cluster_size > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.cluster_size) : "";
-    out_.line(fmt::format(R"(extern "C" __global__ void __launch_bounds__({}, {}){})", kernel_.threads(),
-                          kernel_.min_blocks_per_core, cluster));
+    const std::string blocks = kernel_.min_blocks_per_core > 1 ? fmt::format(", {}", kernel_.min_blocks_per_core) : "";
+    out_.line(
+        fmt::format(R"(extern "C" __global__ void __launch_bounds__({}{}){})", kernel_.threads(), blocks, cluster));
     out_.open(fmt::format("{}({})", kernel_.name, fmt::join(parameters(), ", ")));
     if (kernel_.shared_bytes > 0) out_.line("extern __shared__ __align__(1024) u8 shared[];");
     define_symbols();
