@@ -12,16 +12,17 @@ python = $(abspath $(VENV))/bin/python
 export PYTHONPATH := $(abspath python)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
+on_gpu = $(if $(wildcard /dev/nvidiactl /dev/dxg),$(VENV)/gpu.installed)
 sources = $(shell find include src tests python examples cmake -name '*.cpp' -o -name '*.h')
 install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
   $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
 .PHONY: demo test lint format packages configure module test-packages clean
 
-demo: module
+demo: module $(on_gpu)
 	$(python) examples/demo.py
 
-test: configure $(VENV)/test.installed
+test: configure $(VENV)/test.installed $(on_gpu)
 	@$(call install_packages,$(TEST_PACKAGES))
 	cmake --build $(BUILD)
 	LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
@@ -73,7 +74,7 @@ $(VENV)/%.installed: pyproject.toml | $(python)
 	$(python) -m pip install --quiet --group $*
 	touch $@
 
-$(VENV)/test.installed $(VENV)/lint.installed: | $(VENV)/build.installed
+$(VENV)/gpu.installed $(VENV)/test.installed $(VENV)/lint.installed: | $(VENV)/build.installed
 
 clean:
 	rm -rf $(BUILD) python/ricci/_core.* python/ricci/ricci-worker

@@ -20,7 +20,7 @@ Reducer reducer_of(Merge merge) {
 /// Adds the stages of one statement.
 class StatementBuilder {
  public:
-  StatementBuilder(Binding& binding, size_t position, bool has_outputs)
+  StatementBuilder(BoundDef& binding, size_t position, bool has_outputs)
       : binding_(binding),
         graph_(binding.graph),
         statement_(binding.def.statements[position]),
@@ -218,7 +218,7 @@ class StatementBuilder {
     return add("", stored_type_, {whole, {}, Reducer::none, converted(read(merged, whole), stored_type_)});
   }
 
-  Binding& binding_;
+  BoundDef& binding_;
   Graph& graph_;
   const Assignment& statement_;
   const Node& target_;
@@ -239,7 +239,7 @@ class StatementBuilder {
 }  // namespace
 
 Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const Spec> outputs, const Options& options) {
-  Binding binding{def};
+  BoundDef binding{def};
   binding.graph.name = def.name;
   binding.graph.options = options;
   for (const std::string& size : def.sizes) binding.names.reserve(size);

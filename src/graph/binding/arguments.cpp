@@ -81,7 +81,7 @@ Index add_symbol(Graph& graph, const std::string& name, Symbol symbol) {
   return graph.symbols.emplace_back(symbol).symbol;
 }
 
-void bind_sizes(Binding& binding, std::span<const Spec> inputs) {
+void bind_sizes(BoundDef& binding, std::span<const Spec> inputs) {
   const Def& def = binding.def;
   std::vector<std::pair<int, int>> first_uses(def.sizes.size());
   binding.sizes.resize(def.sizes.size());
@@ -158,7 +158,7 @@ void bind_layout(Graph& graph, int position, const Spec& spec, NamePool& names) 
   bind_strides(graph, position, spec, names);
 }
 
-void add_argument(Binding& binding, const Spec& spec, Argument argument) {
+void add_argument(BoundDef& binding, const Spec& spec, Argument argument) {
   binding.graph.arguments.push_back(std::move(argument));
   bind_layout(binding.graph, static_cast<int>(binding.graph.arguments.size()) - 1, spec, binding.names);
 }
@@ -184,7 +184,7 @@ void bind_argument(Graph& graph, int position, const Spec& spec) {
   bind_layout(graph, position, spec, names);
 }
 
-void bind_inputs(Binding& binding, std::span<const Spec> inputs) {
+void bind_inputs(BoundDef& binding, std::span<const Spec> inputs) {
   const Def& def = binding.def;
   check_count(def, def.inputs(), inputs.size(), "input");
   for (int id = 0; id < def.input_count; ++id) check_layout(def.tensors[id], inputs[id]);
@@ -213,7 +213,7 @@ void bind_inputs(Binding& binding, std::span<const Spec> inputs) {
   }
 }
 
-void bind_results(Binding& binding, std::span<const Spec> outputs) {
+void bind_results(BoundDef& binding, std::span<const Spec> outputs) {
   const Def& def = binding.def;
   if (!outputs.empty()) check_count(def, def.results(), outputs.size(), "result");
   for (int id = def.input_count; const TensorDeclaration& tensor : def.results()) {

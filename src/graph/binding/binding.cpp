@@ -6,11 +6,11 @@
 
 namespace ricci {
 
-std::string Binding::describe(const Range& range) const {
+std::string BoundDef::describe(const Range& range) const {
   return fmt::format("{}:{}", typical(range.low), typical(range.low + range.extent));
 }
 
-bool Binding::at_most(const Index& left, const Index& right) {
+bool BoundDef::at_most(const Index& left, const Index& right) {
   const bool holds = typical(left) <= typical(right);
   const Index test = holds ? right - left : left - right - 1;
   if (!test.constant() && !is_never_negative(test) &&
@@ -21,7 +21,7 @@ bool Binding::at_most(const Index& left, const Index& right) {
   return holds;
 }
 
-bool Binding::proves(const Index& test) {
+bool BoundDef::proves(const Index& test) {
   if (is_never_negative(test)) return true;
   const auto least = lower_bound(test, is_variable);
   const LeafFilter is_foreign = [&](const Atom& leaf) {

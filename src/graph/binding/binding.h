@@ -22,7 +22,7 @@ struct Version {
 
 /// A def on its way to a graph. A question about symbolic sizes is answered for the typical ones,
 /// and the answer becomes an assumption of the graph.
-struct Binding {
+struct BoundDef {
   const Def& def;
   Typing typing = {};
   std::vector<std::optional<Index>> sizes = {};  ///< As `Def::sizes`.
@@ -40,9 +40,9 @@ struct Binding {
 };
 
 /// Checks the inputs against the signature, and binds its type variables and sizes.
-void bind_inputs(Binding& binding, std::span<const Spec> inputs);
+void bind_inputs(BoundDef& binding, std::span<const Spec> inputs);
 
 /// Appends the results' arguments, once every statement is in the graph.
-void bind_results(Binding& binding, std::span<const Spec> outputs);
+void bind_results(BoundDef& binding, std::span<const Spec> outputs);
 
 }  // namespace ricci

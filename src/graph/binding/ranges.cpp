@@ -27,7 +27,7 @@ class IntervalSolver {
     Span read;
   };
 
-  IntervalSolver(Binding& binding, Index unknown) : binding_(binding), unknown_(std::move(unknown)) {}
+  IntervalSolver(BoundDef& binding, Index unknown) : binding_(binding), unknown_(std::move(unknown)) {}
 
   void require(const Inequality& inequality) {
     read_ = inequality.read;
@@ -89,7 +89,7 @@ class IntervalSolver {
     }
   }
 
-  Binding& binding_;
+  BoundDef& binding_;
   Index unknown_;
   Span read_;
   std::optional<End> low_;
@@ -98,7 +98,7 @@ class IntervalSolver {
 
 class Inference {
  public:
-  Inference(Binding& binding, const Assignment& statement, std::span<const std::optional<Range>> target)
+  Inference(BoundDef& binding, const Assignment& statement, std::span<const std::optional<Range>> target)
       : binding_(binding),
         statement_(statement),
         target_(target),
@@ -203,7 +203,7 @@ class Inference {
     error.help("give it one, as in: where {} in 0:N", index.name).raise();
   }
 
-  Binding& binding_;
+  BoundDef& binding_;
   const Assignment& statement_;
   std::span<const std::optional<Range>> target_;
   std::vector<Axis> axes_;
@@ -215,7 +215,7 @@ class Inference {
 
 }  // namespace
 
-std::vector<Axis> infer_ranges(Binding& binding, const Assignment& statement,
+std::vector<Axis> infer_ranges(BoundDef& binding, const Assignment& statement,
                                std::span<const std::optional<Range>> target) {
   return Inference(binding, statement, target).run();
 }

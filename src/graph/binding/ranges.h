@@ -14,7 +14,7 @@ struct Axis {
 
 /// Finds the range of each of a statement's indices, by the rounds that docs/language.md describes.
 /// `target` has what is already known of the box of the left side.
-[[nodiscard]] std::vector<Axis> infer_ranges(Binding& binding, const Assignment& statement,
+[[nodiscard]] std::vector<Axis> infer_ranges(BoundDef& binding, const Assignment& statement,
                                              std::span<const std::optional<Range>> target);
 
 }  // namespace ricci

@@ -58,7 +58,7 @@ std::unordered_map<std::uint64_t, Context> contexts_in(std::span<const Expr> ope
 }
 
 /// The least value of `index` that a search finds at the typical sizes. It is exact for a small or an affine one.
-int64_t least_value(const Binding& binding, const Index& index) {
+int64_t least_value(const BoundDef& binding, const Index& index) {
   struct Counter {
     int64_t value;
     int64_t last;
@@ -102,7 +102,7 @@ bool is_inside(const Graph& graph, const Expr& read, const Prover& proves) {
 
 }  // namespace
 
-void check_access(Binding& binding, const Node& access, std::span<const Expr> positions, std::span<const Range> box) {
+void check_access(BoundDef& binding, const Node& access, std::span<const Expr> positions, std::span<const Range> box) {
   for (size_t axis = 0; axis < box.size(); ++axis) {
     if (!positions[axis]->is_index()) continue;
     const Index& position = positions[axis]->index;
@@ -119,7 +119,7 @@ void check_access(Binding& binding, const Node& access, std::span<const Expr> po
   }
 }
 
-Expr settle_reads(Binding& binding, const Translator& translator, const Expr& root) {
+Expr settle_reads(BoundDef& binding, const Translator& translator, const Expr& root) {
   std::vector<Expr> parts;
   visit(root, [&](const Expr& part) { parts.push_back(part); });
   auto contexts = contexts_in(parts);

@@ -9,9 +9,9 @@ namespace ricci {
 ///     X(i + 9)                  proved outside: an error
 ///     i > 0 ? X(i - 1) : 0      inside wherever it is chosen: padded, since its value is dropped elsewhere
 ///     X(Id(i))                  checked
-[[nodiscard]] Expr settle_reads(Binding& binding, const Translator& translator, const Expr& root);
+[[nodiscard]] Expr settle_reads(BoundDef& binding, const Translator& translator, const Expr& root);
 
 /// Throws if the subscripts of `access`, as `positions` in `box`, are proved to leave it.
-void check_access(Binding& binding, const Node& access, std::span<const Expr> positions, std::span<const Range> box);
+void check_access(BoundDef& binding, const Node& access, std::span<const Expr> positions, std::span<const Range> box);
 
 }  // namespace ricci

@@ -9,7 +9,7 @@ namespace ricci {
 class Translator {
  public:
   /// `indices` has the value of each of the statement's indices.
-  explicit Translator(Binding& binding, std::vector<Index> indices = {})
+  explicit Translator(BoundDef& binding, std::vector<Index> indices = {})
       : binding_(binding), indices_(std::move(indices)) {}
 
   [[nodiscard]] Expr value(NodeId id, DType type) { return value(id, type, Width::typed); }
@@ -47,7 +47,7 @@ class Translator {
   std::optional<Exact> worked_out(NodeId id, Width width);
   bool stays_within(const Index& index, DType type);
 
-  Binding& binding_;
+  BoundDef& binding_;
   std::vector<Index> indices_;
   std::map<std::pair<NodeId, Width>, Expr> values_;
   std::map<std::pair<NodeId, Width>, std::optional<Exact>> exacts_;

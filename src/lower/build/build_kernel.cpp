@@ -188,7 +188,7 @@ class Leader {
 
   void scatter() {
     for (const Point& point : points_) {
-      const Frame frame = evaluator_.enter(id_, point);
+      const StagePoint frame = evaluator_.enter(id_, point);
       const auto [target, is_inside] = evaluator_.land(id_, stage_.scatter->subscripts, frame);
       evaluator_.report(id_, flow_.apply(Op::logical_not, {is_inside}), frame);
       Guard is_mine =

@@ -10,7 +10,7 @@
 namespace ricci {
 namespace {
 
-using Kind = Node::Kind;
+using Kind = FlowNode::Kind;
 
 enum class Tag : std::uint8_t { constant, compute, index, test, shuffle, bind, load, store, carry, result };
 
@@ -34,7 +34,7 @@ bool commutes(Op op) {
 
 Dataflow::Dataflow(size_t node_limit) : scopes(1), node_limit_(node_limit) { numbering_.reserve(2048); }
 
-Value Dataflow::add(std::uint64_t key, Node node) {
+Value Dataflow::add(std::uint64_t key, FlowNode node) {
   const auto [known, added] = numbering_.try_emplace(key, static_cast<Value>(nodes.size()));
   if (!added) return known->second;
   if (nodes.size() == node_limit_)
@@ -53,7 +53,7 @@ Value Dataflow::constant(Scalar value) {
 }
 
 std::optional<Scalar> Dataflow::constant_of(Value value) const {
-  const Node& node = nodes[value];
+  const FlowNode& node = nodes[value];
   return node.kind == Kind::constant ? std::optional(Scalar{node.type, node.detail}) : std::nullopt;
 }
 

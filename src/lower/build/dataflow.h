@@ -16,7 +16,7 @@ constexpr ScopeId no_scope = -1;
 /// What is known of a float that is not NaN.
 enum class Sign : std::uint8_t { any, not_negative, positive_normal };
 
-struct Node {
+struct FlowNode {
   enum class Kind : std::uint8_t {
     constant,
     compute,
@@ -82,7 +82,7 @@ class Dataflow {
     if (const auto known = numbering_.find(key); known != numbering_.end()) return known->second;
     statements.emplace_back(make(static_cast<Value>(nodes.size())));
     const ScopeId scope = scope_of(indices, &operands);
-    return add(key, {.kind = Node::Kind::statement,
+    return add(key, {.kind = FlowNode::Kind::statement,
                      .type = type,
                      .scope = scope,
                      .detail = statements.size() - 1,
@@ -116,13 +116,13 @@ class Dataflow {
   [[nodiscard]] bool is_fixed_in(const Atom& leaf, ScopeId scope) const;
   void mark_varying(const Index& variable);
 
-  const Node& operator[](Value value) const { return nodes[value]; }
+  const FlowNode& operator[](Value value) const { return nodes[value]; }
   [[nodiscard]] bool is(Value value, Op op) const {
-    return nodes[value].kind == Node::Kind::compute && nodes[value].op == op;
+    return nodes[value].kind == FlowNode::Kind::compute && nodes[value].op == op;
   }
   [[nodiscard]] std::optional<Scalar> constant_of(Value value) const;
 
-  std::deque<Node> nodes;
+  std::deque<FlowNode> nodes;
   std::deque<Statement> statements;
   std::deque<Scope> scopes;
 
@@ -133,7 +133,7 @@ class Dataflow {
     Value bound = -1;
   };
 
-  Value add(std::uint64_t key, Node node);
+  Value add(std::uint64_t key, FlowNode node);
   std::optional<Value> simplify(Op op, DType type, const std::vector<Value>& operands);
   std::optional<Value> simplify_product(DType type, Value left, Value right);
   [[nodiscard]] Sign sign_of(Op op, const std::vector<Value>& operands) const;

@@ -29,9 +29,9 @@ Value Evaluator::produce(TensorId id, const Point& point) {
   return stage.reducer == Reducer::none ? evaluate(stage.body, enter(id, point)) : reductions_->reduce(id, point);
 }
 
-Frame Evaluator::enter(TensorId id, Point point) {
+StagePoint Evaluator::enter(TensorId id, Point point) {
   const std::uint64_t key = mix(hash_of(point), ~id);
-  Frame frame{id, std::move(point), key};
+  StagePoint frame{id, std::move(point), key};
   Dataflow& flow = builder.flow;
   for (const auto& [read, chosen] : builder.facts(id).checks) {
     const Value is_outside = flow.apply(Op::logical_not, {land(read->tensor, read->subscripts(), frame).is_inside});
@@ -40,7 +40,7 @@ Frame Evaluator::enter(TensorId id, Point point) {
   return frame;
 }
 
-void Evaluator::report(TensorId target, Value is_bad, const Frame& frame) {
+void Evaluator::report(TensorId target, Value is_bad, const StagePoint& frame) {
   Dataflow& flow = builder.flow;
   Guard guard = within(frame.point, extents_of(builder.facts(frame.tensor).axes));
   if (guard.require(flow.bind(is_bad, 2) - 1).never_holds()) return;
@@ -51,11 +51,11 @@ void Evaluator::report(TensorId target, Value is_bad, const Frame& frame) {
              flow.scope_of(indices));
 }
 
-Index Evaluator::locate(const Index& index, const Frame& frame) const {
+Index Evaluator::locate(const Index& index, const StagePoint& frame) const {
   return substitute(index, builder.facts(frame.tensor).axes, frame.point);
 }
 
-Value Evaluator::evaluate(const Expr& expr, const Frame& frame) {
+Value Evaluator::evaluate(const Expr& expr, const StagePoint& frame) {
   if (expr->is_constant()) return builder.flow.constant(expr->value);
   if (expr->is_index()) return builder.flow.index(locate(expr->index, frame), expr->type);
   return remember(mix(frame.key, expr->hash), [&] {
@@ -73,7 +73,7 @@ Value Evaluator::evaluate(const Expr& expr, const Frame& frame) {
 }
 
 /// As a guard, a comparison can be proved, and hoisted out of a tile.
-std::optional<Value> Evaluator::compare_indices(const Expr& comparison, const Frame& frame) {
+std::optional<Value> Evaluator::compare_indices(const Expr& comparison, const StagePoint& frame) {
   const auto tests = index_tests(comparison);
   if (!tests) return std::nullopt;
   Guard guard;
@@ -81,7 +81,7 @@ std::optional<Value> Evaluator::compare_indices(const Expr& comparison, const Fr
   return builder.flow.test(guard);
 }
 
-Landing Evaluator::land(TensorId target, std::span<const Expr> subscripts, const Frame& frame) {
+Landing Evaluator::land(TensorId target, std::span<const Expr> subscripts, const StagePoint& frame) {
   Dataflow& flow = builder.flow;
   Landing landing;
   Guard guard;
@@ -105,7 +105,7 @@ Landing Evaluator::land(TensorId target, std::span<const Expr> subscripts, const
   return landing;
 }
 
-Value Evaluator::evaluate_read(const Expr& read, const Frame& frame) {
+Value Evaluator::evaluate_read(const Expr& read, const StagePoint& frame) {
   Dataflow& flow = builder.flow;
   const bool is_affine =
       std::ranges::all_of(read->subscripts(), [](const Expr& subscript) { return subscript->is_index(); });

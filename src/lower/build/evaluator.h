@@ -6,7 +6,7 @@ namespace ricci {
 class Reductions;
 
 /// A stage's formulas at one point of its axes and reduction axes.
-struct Frame {
+struct StagePoint {
   TensorId tensor;
   Point point;
   std::uint64_t key;
@@ -33,12 +33,12 @@ class Evaluator {
   Value produce(TensorId id, const Point& point);
 
   /// Also reports the stage's bad reads at this point.
-  Frame enter(TensorId id, Point point);
-  Value evaluate(const Expr& expr, const Frame& frame);
-  [[nodiscard]] Index locate(const Index& index, const Frame& frame) const;
-  Landing land(TensorId target, std::span<const Expr> subscripts, const Frame& frame);
+  StagePoint enter(TensorId id, Point point);
+  Value evaluate(const Expr& expr, const StagePoint& frame);
+  [[nodiscard]] Index locate(const Index& index, const StagePoint& frame) const;
+  Landing land(TensorId target, std::span<const Expr> subscripts, const StagePoint& frame);
   /// Reports a bad subscript of `target` if `is_bad` holds at a point inside the frame's stage.
-  void report(TensorId target, Value is_bad, const Frame& frame);
+  void report(TensorId target, Value is_bad, const StagePoint& frame);
 
   /// The box from which this thread would read the point, if there is one.
   Tile* tile_for(TensorId id, const Point& point);
@@ -47,8 +47,8 @@ class Evaluator {
   const BoundNest& nest;
 
  private:
-  Value evaluate_read(const Expr& read, const Frame& frame);
-  std::optional<Value> compare_indices(const Expr& comparison, const Frame& frame);
+  Value evaluate_read(const Expr& read, const StagePoint& frame);
+  std::optional<Value> compare_indices(const Expr& comparison, const StagePoint& frame);
   Value load_shared(Tile& tile, const Point& point);
 
   template <typename Make>

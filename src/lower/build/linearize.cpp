@@ -8,7 +8,7 @@
 namespace ricci {
 namespace {
 
-using Kind = Node::Kind;
+using Kind = FlowNode::Kind;
 
 class Linearizer {
  public:
@@ -34,7 +34,7 @@ class Linearizer {
   }
 
   void place(Value value) {
-    const Node& node = flow_[value];
+    const FlowNode& node = flow_[value];
     if (placed_[value] || node.kind == Kind::carry) return;
     if (node.after != no_scope) run(node.after);
     if (node.kind == Kind::result) return;
@@ -51,7 +51,7 @@ class Linearizer {
   }
 
   Statement statement_for(Value value) const {
-    const Node& node = flow_[value];
+    const FlowNode& node = flow_[value];
     if (node.kind == Kind::constant) return Constant{value, *flow_.constant_of(value)};
     Statement statement = node.kind == Kind::compute ? Statement(Compute{value, node.op, node.operands})
                           : node.kind == Kind::shuffle
@@ -131,7 +131,7 @@ class Linearizer {
 
 void linearize(Dataflow& flow, Kernel& kernel) {
   kernel.body = Linearizer(flow).run();
-  for (const Node& node : flow.nodes) kernel.registers.push_back(node.type);
+  for (const FlowNode& node : flow.nodes) kernel.registers.push_back(node.type);
 }
 
 }  // namespace ricci

@@ -5,7 +5,7 @@ namespace ricci {
 
 /// One unrolled term of a reduction.
 struct ReductionTerm {
-  Frame frame;
+  StagePoint frame;
   Guard is_inside;  ///< Of the reduction's range.
 };
 
