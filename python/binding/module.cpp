@@ -5,7 +5,7 @@
 namespace ricci::python {
 
 nb::handle error_type() {
-  static const nb::handle type = PyErr_NewExceptionWithDoc("ricci.Error", "Anything that Ricci refuses or fails to do.",
+  static const nb::handle type = PyErr_NewExceptionWithDoc("_core.Error", "Anything that Ricci refuses or fails to do.",
                                                            PyExc_RuntimeError, nullptr);
   return type;
 }
@@ -46,7 +46,7 @@ void bind_route(nb::module_& module) {
 NB_MODULE(_core, module) {
   using namespace ricci::python;
   nb::set_leak_warnings(false);  // `framework_of` keeps its types for good.
-  module.attr("__version__") = RICCI_VERSION;
+  module.attr("version") = RICCI_VERSION;
   module.attr("Error") = error_type();
   nb::register_exception_translator(translate_error);
   bind_route(module);

@@ -15,7 +15,6 @@ from ricci._core import (
     Spec,
     TuneProgress,
     TuningRecord,
-    __version__,
     cache_folder,
     clear_binary_cache,
     export_tuning,
@@ -27,6 +26,7 @@ from ricci._core import (
     tuning_records,
 )
 from ricci._einsum import einsum
+from ricci._core import version as __version__
 from ricci._function import Function, Module, define, load
 
 __all__ = [
@@ -53,6 +53,8 @@ __all__ = [
     "synchronize",
     "tuning_records",
 ]
+
+Error.__module__ = "ricci"
 
 # `ricci[cuda]` brings NVRTC in a wheel, where the system's loader would not look for it.
 for _folder in reversed(sys.path):

@@ -152,17 +152,17 @@ def test_specs_are_values():
 
 
 @pytest.mark.parametrize(
-    "spec",
+    ("spec", "words"),
     [
-        ricci.Spec([-1]),
-        ricci.Spec([4], strides=[1, 1]),
-        ricci.Spec([4], alignment=0),
-        ricci.Spec([4], dynamic=[1]),
-        ricci.Spec([4], dynamic=[-1]),
+        (ricci.Spec([-1]), r"float\(-1\)"),
+        (ricci.Spec([4], strides=[1, 1]), "2 strides"),
+        (ricci.Spec([4], alignment=0), "alignment of 0"),
+        (ricci.Spec([4], dynamic=[1]), r"\bA\b"),
+        (ricci.Spec([4], dynamic=[-1]), r"\bA\b"),
     ],
 )
-def test_a_meaningless_spec_is_refused(ops, spec):
-    with pytest.raises(ricci.Error, match=r"\bA\b"):
+def test_a_meaningless_spec_is_refused(ops, spec, words):
+    with pytest.raises(ricci.Error, match=words):
         ops.sum.compile(spec)
 
 

@@ -30,7 +30,7 @@ def _problem(name: str, device: str, sizes: str, files: tuple[Path, ...]) -> Pro
 
 def _hardware(device: str) -> str:
     if device == "cuda":
-        return torch.cuda.get_device_name()
+        return str(torch.cuda.get_device_name())
     return f"{torch.backends.cpu.get_cpu_capability()} CPU, {torch.get_num_threads()} threads"
 
 

@@ -39,7 +39,7 @@ def grouped_conv_fused(xp: Any, image: Array, weight: Array, bias: Array) -> Arr
     taps = [
         image[:, :, None, :, r : r + h, s : s + w] * weight[..., r, s, None, None] for r in range(3) for s in range(3)
     ]
-    return sum(taps).sum(3) + bias[:, :, None, None]
+    return sum(taps[1:], taps[0]).sum(3) + bias[:, :, None, None]
 
 
 def grouped_conv_cudnn(xp: Any, image: Array, weight: Array, bias: Array) -> Array:
