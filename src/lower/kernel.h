@@ -28,6 +28,9 @@ struct Buffer {
   bool written = false;
   Index size = 0;                  ///< Elements from offset 0 to the highest, included.
   std::int64_t shared_offset = 0;  ///< In bytes. Buffers that are not live together may overlap.
+  /// Rows of 32, 64 or 128 bytes, whose 16-byte pieces are permuted as tensor cores and the copy engine expect.
+  /// Offsets ignore it: it applies to every access. Such a buffer starts at a multiple of 1024 bytes.
+  int swizzle = 0;
 };
 
 struct Statement;
@@ -77,6 +80,7 @@ struct Load {
   Index offset;
   Guard guard = {};
   std::optional<Index> cluster_rank = {};  ///< The block of this cluster whose shared memory is read.
+  bool packed = false;                     ///< Each result is a uint32 with two 16-bit elements as they are.
 };
 
 /// The mirror of `Load`; floats round to a 16-bit buffer's type.
@@ -122,6 +126,87 @@ struct AwaitCopies {
   int pending;
 };
 
+/// Rounds two floats to a 16-bit type, into the low and high halves of a uint32.
+struct Pack {
+  Register result;
+  std::vector<Register> operands;
+  DType type;
+};
+
+/// `ldmatrix`: 1, 2 or 4 matrices of 8 x 8 16-bit elements from shared memory, each into one packed register.
+/// `offset` is that of row `lane % 8` of matrix `lane / 8`. A lane gets columns `2 * (lane % 4)` and the next
+/// of row `lane / 4`; or, if transposed, those rows of that column.
+struct LoadMatrices {
+  std::vector<Register> results;
+  BufferId buffer;
+  Index offset;
+  bool transposed = false;
+};
+
+/// `mma.sync.m16n8k16`, by a whole warp, in float. The operands are A's four packed registers, B's two and C's four.
+struct WarpProduct {
+  std::vector<Register> results;
+  std::vector<Register> operands;
+  DType type;
+};
+
+/// A 16-deep operand of a `GroupProduct`, in a swizzled buffer. With `width` elements in a swizzled row,
+/// its element (row, k) is at `offset + row / 8 * group_stride + row % 8 * width + k`; or, if transposed,
+/// at `offset + row / width * panel_stride + row % width + k / 8 * group_stride + k % 8 * width`.
+struct MatrixView {
+  BufferId buffer;
+  Index offset;  ///< The same for all four warps.
+  std::int64_t group_stride;
+  std::int64_t panel_stride = 0;
+  bool transposed = false;
+};
+
+/// `wgmma.m64nNk16` for each step in turn, by four warps, finished when the statement ends (sm_90 only).
+/// There are N / 2 results. In a kernel that has one, each `Barrier` also publishes earlier writes to it.
+struct GroupProduct {
+  struct Step {
+    std::optional<MatrixView> a;
+    MatrixView b;
+  };
+  std::vector<Register> results;
+  /// C, if it accumulates; then A's four packed registers for each step that has no view of A.
+  std::vector<Register> operands;
+  bool accumulates;
+  std::vector<Step> steps;
+  DType type;
+};
+
+/// A tensor in global memory as the copy engine sees it (sm_90 and later). The last dimension is contiguous.
+struct TensorMap {
+  BufferId buffer;
+  std::vector<Index> shape;
+  std::vector<Index> strides;  ///< In elements.
+  std::vector<int> box;
+  int swizzle = 0;
+};
+
+/// Starts a copy of the box at `corner` into dense rows of shared memory, with zeros outside the tensor.
+/// Its bytes count towards the current phase of a signal.
+struct TensorCopy {
+  BufferId target;
+  Index offset;
+  int map;  ///< A position in `Kernel::tensor_maps`.
+  std::vector<Index> corner;
+  Index signal;
+};
+
+/// One arrival at a signal: the producer's, which makes the phase wait for `bytes` more; or else a whole warp's.
+struct Arrive {
+  Index signal;
+  std::int64_t bytes = 0;
+};
+
+/// Waits until a signal's current phase no longer has this parity. The first phase has parity 0.
+struct AwaitPhase {
+  Index signal;
+  Index parity;
+};
+
 /// Fills one slot of a loop's rings of shared buffers, for the step `ahead`. The loop's body reads `read_slot`.
 struct Prefetch {
   Index ahead;
@@ -149,7 +234,8 @@ struct If {
 };
 
 struct Statement : std::variant<Constant, Compute, IndexValue, Test, Let, LetFromValue, Load, Store, Shuffle, Barrier,
-                                AsyncCopy, CommitCopies, AwaitCopies, For, If> {
+                                AsyncCopy, CommitCopies, AwaitCopies, Pack, LoadMatrices, WarpProduct, GroupProduct,
+                                TensorCopy, Arrive, AwaitPhase, For, If> {
   using variant::variant;
 
   [[nodiscard]] bool defines_variable() const {
@@ -192,6 +278,16 @@ struct Kernel {
   std::vector<DType> registers;  ///< Computed types.
   Block body;
 
+  /// The program of one more thread, the first of `producer_threads` that follow the body's. It starts copies,
+  /// and meets the others only through signals: a `Barrier` leaves all these threads out.
+  Block producer = {};
+  int producer_threads = 0;
+  int body_registers = 0;  ///< If set, the producer's four warps keep 24 each, so that the body's can have so many.
+  std::vector<TensorMap> tensor_maps = {};  ///< Parameters, after the symbols.
+  std::vector<int> signals = {};            ///< The arrivals that complete a phase of each `mbarrier`.
+  std::int64_t signals_offset = 0;          ///< Of their 8 bytes each, within `shared_bytes`.
+
+  [[nodiscard]] int launched_threads() const { return threads() + producer_threads; }
   [[nodiscard]] int threads() const { return static_cast<int>(thread.extent().offset()); }
 };
 

@@ -9,6 +9,9 @@ using Registers = std::span<const Register>;
 Registers registers_read(const Statement& statement) {
   return statement.visit(Overloaded{
       [](const Compute& it) { return Registers(it.operands); },
+      [](const Pack& it) { return Registers(it.operands); },
+      [](const WarpProduct& it) { return Registers(it.operands); },
+      [](const GroupProduct& it) { return Registers(it.operands); },
       [](const Store& it) { return Registers(it.values); },
       [](const LetFromValue& it) { return Registers(&it.value, 1); },
       [](const Shuffle& it) { return Registers(&it.value, 1); },

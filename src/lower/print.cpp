@@ -11,6 +11,35 @@ namespace {
 
 std::string listed(std::span<const Register> registers) { return fmt::format("r{}", fmt::join(registers, ", r")); }
 
+std::string listed(const std::vector<Index>& indices) {
+  std::string text;
+  for (const Index& index : indices) text += (text.empty() ? "" : ", ") + to_string(index);
+  return text;
+}
+
+std::string swizzled(int bytes) { return bytes == 0 ? "" : fmt::format(", swizzled in rows of {} bytes", bytes); }
+
+std::string to_string(const MatrixView& view, const Kernel& kernel) {
+  return fmt::format("{}[{}; {}{}]", kernel.buffers[view.buffer].name, to_string(view.offset), view.group_stride,
+                     view.transposed ? fmt::format(", {} transposed", view.panel_stride) : "");
+}
+
+std::string to_string(const GroupProduct& product, const Kernel& kernel) {
+  std::span<const Register> operands = product.operands;
+  const auto take = [&](size_t count) {
+    const auto taken = operands.first(std::min(count, operands.size()));
+    operands = operands.subspan(taken.size());
+    return "(" + listed(taken) + ")";
+  };
+  std::vector<std::string> terms;
+  if (product.accumulates) terms.push_back(take(product.results.size()));
+  for (const auto& [a, b] : product.steps) {
+    terms.push_back((a ? to_string(*a, kernel) : take(4)) + " * " + to_string(b, kernel));
+  }
+  return fmt::format("{} = group product of {}: {}", listed(product.results), name_of(product.type),
+                     fmt::join(terms, " + "));
+}
+
 std::string suffix(const Guard& guard) { return guard.always_holds() ? "" : " if " + to_string(guard); }
 
 std::string literal(Scalar value) {
@@ -39,7 +68,8 @@ std::string to_string(const Buffer& buffer) {
   const std::string typed = fmt::format("{} {}", name_of(buffer.dtype), buffer.name);
   if (buffer.space == Space::parameter) return "parameter " + typed;
   if (buffer.space == Space::shared) {
-    return fmt::format("shared {}[{}] at byte {}", typed, to_string(buffer.size), buffer.shared_offset);
+    return fmt::format("shared {}[{}] at byte {}{}", typed, to_string(buffer.size), buffer.shared_offset,
+                       swizzled(buffer.swizzle));
   }
   return fmt::format("{} {}[{}] in storage {}, aligned to {}", buffer.written ? "written" : "read", typed,
                      to_string(buffer.size), buffer.storage, buffer.alignment);
@@ -67,7 +97,8 @@ std::string heading_of(const Statement& statement, const Kernel& kernel) {
       [&](const Let& it) { return fmt::format("let {} = {}", it.variable.name(), to_string(it.value)); },
       [&](const LetFromValue& it) { return fmt::format("let {} = r{}", it.variable.name(), it.value); },
       [&](const Load& it) {
-        return fmt::format("{} = {}{}{}", listed(it.results), element(it.buffer, it.offset),
+        return fmt::format("{} = {}{}{}{}", listed(it.results), it.packed ? "packed " : "",
+                           element(it.buffer, it.offset),
                            it.cluster_rank ? " of block " + to_string(*it.cluster_rank) : "", suffix(it.guard));
       },
       [&](const Store& it) {
@@ -82,6 +113,28 @@ std::string heading_of(const Statement& statement, const Kernel& kernel) {
       },
       [&](const CommitCopies&) { return std::string("commit copies"); },
       [&](const AwaitCopies& it) { return fmt::format("await all but {} groups of copies", it.pending); },
+      [&](const Pack& it) {
+        return define(it.result, fmt::format("pack {}({})", name_of(it.type), listed(it.operands)));
+      },
+      [&](const LoadMatrices& it) {
+        return fmt::format("{} = {}matrices at {}", listed(it.results), it.transposed ? "transposed " : "",
+                           element(it.buffer, it.offset));
+      },
+      [&](const WarpProduct& it) {
+        return fmt::format("{} = warp product of {}: {}", listed(it.results), name_of(it.type), listed(it.operands));
+      },
+      [&](const GroupProduct& it) { return to_string(it, kernel); },
+      [&](const TensorCopy& it) {
+        return fmt::format("copy box ({}) of map {} to {} for signal {}", listed(it.corner), it.map,
+                           element(it.target, it.offset), to_string(it.signal));
+      },
+      [&](const Arrive& it) {
+        return fmt::format("arrive at signal {}{}", to_string(it.signal),
+                           it.bytes > 0 ? fmt::format(", expecting {} bytes", it.bytes) : "");
+      },
+      [&](const AwaitPhase& it) {
+        return fmt::format("await signal {} past parity {}", to_string(it.signal), to_string(it.parity));
+      },
       [&](const For& it) {
         return fmt::format("for {} in {}:{}{}", it.counter.name(), to_string(it.begin), to_string(it.end),
                            it.unroll > 1 ? fmt::format(" unroll {}", it.unroll) : "");
@@ -98,6 +151,21 @@ std::string to_string(const Kernel& kernel) {
   if (kernel.shared_bytes > 0) text += fmt::format(", {} shared bytes", kernel.shared_bytes);
   text += "\n";
   for (const Buffer& buffer : kernel.buffers) text += "  " + to_string(buffer) + "\n";
+  for (int at = 0; const TensorMap& map : kernel.tensor_maps) {
+    text +=
+        fmt::format("  map {}: {}({}) with strides ({}) in boxes of ({}){}\n", at++, kernel.buffers[map.buffer].name,
+                    listed(map.shape), listed(map.strides), fmt::join(map.box, ", "), swizzled(map.swizzle));
+  }
+  if (!kernel.signals.empty()) {
+    text +=
+        fmt::format("  signals of {} arrivals at byte {}\n", fmt::join(kernel.signals, ", "), kernel.signals_offset);
+  }
+  if (kernel.producer_threads > 0) {
+    const std::string left =
+        kernel.body_registers > 0 ? fmt::format(", leaving {} registers", kernel.body_registers) : "";
+    text += fmt::format("  producer, first of {} threads{}\n", kernel.producer_threads, left);
+    print(kernel.producer, kernel, 2, text);
+  }
   print(kernel.body, kernel, 1, text);
   return text;
 }

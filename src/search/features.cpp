@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <numeric>
+#include <utility>
 
 #include "base/hash.h"
 #include "graph/rewrite/stages.h"
@@ -311,6 +312,8 @@ class Counter {
     tally.work.add({.issued = 1, .barriers = 1}, 1);
     wait(barrier.cluster ? 2 * timing_.cache : timing_.barrier);
   }
+
+  void count(const auto& /*other*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
 
   void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
 

@@ -286,6 +286,8 @@ class Launch {
     });
   }
 
+  static void execute(const auto& /*it*/) { fail("it cannot be simulated"); }
+
   void execute(const CommitCopies& /*it*/) {
     for (const int thread : active_) ++copies_[thread].groups;
   }
