@@ -71,16 +71,21 @@ bool is_predefined(std::string_view name) {
          is_among(name, {"pad", "abs", "clamp"});
 }
 
-std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> candidates) {
+void suggest_name(SourceError& error, std::string_view name, const Def& def) {
+  std::vector<std::string_view> candidates(def.sizes.begin(), def.sizes.end());
+  for (const TensorDeclaration& tensor : def.tensors) candidates.emplace_back(tensor.name);
+  for (int op = static_cast<int>(Op::acos); op <= static_cast<int>(Op::rnorm4d); ++op)
+    candidates.push_back(name_of(static_cast<Op>(op)));
+  constexpr size_t shortest = 3;  // Shorter names are all near one another.
   constexpr size_t longest = 64;
-  std::optional<std::string> nearest;
+  std::string_view nearest;
   size_t least = (name.size() + 1) / 3 + 1;
-  for (const std::string& candidate : candidates) {
-    if (std::max(name.size(), candidate.size()) > longest) continue;
+  for (const std::string_view candidate : candidates) {
+    if (name.size() < shortest || std::max(name.size(), candidate.size()) > longest) continue;
     const size_t distance = edit_distance(lower_case(name), lower_case(candidate));
     if (distance < least) std::tie(nearest, least) = std::pair(candidate, distance);
   }
-  return nearest;
+  if (!nearest.empty()) error.help("did you mean {}?", nearest);
 }
 
 }  // namespace ricci

@@ -1,10 +1,8 @@
 #pragma once
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 
-#include "base/scalar.h"
+#include "language/program.h"
 
 namespace ricci {
 
@@ -21,7 +19,7 @@ namespace ricci {
 /// Whether the language gives the name any meaning.
 [[nodiscard]] bool is_predefined(std::string_view name);
 
-/// The candidate of which `name` is most likely a misspelling, if any.
-[[nodiscard]] std::optional<std::string> nearest_name(std::string_view name, std::span<const std::string> candidates);
+/// Adds to `error` the size, tensor or builtin of which `name` may be a misspelling.
+void suggest_name(SourceError& error, std::string_view name, const Def& def);
 
 }  // namespace ricci

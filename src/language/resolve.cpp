@@ -1,32 +1,26 @@
 #include <algorithm>
 #include <bit>
-#include <unordered_map>
 #include <utility>
 
 #include "language/limits.h"
 #include "language/names.h"
+#include "language/scope.h"
 #include "language/syntax.h"
 
 namespace ricci {
 namespace {
 
 using Kind = Node::Kind;
-
-/// What a declared name stands for.
-struct Meaning {
-  enum class Role : std::uint8_t { type_variable, size, tensor, index, let };
-  Role role;
-  int id;  ///< A position in the list of its kind; for a let, its node.
-  Span declared;
-
-  [[nodiscard]] std::string_view description() const {
-    constexpr std::string_view descriptions[] = {"a type variable", "a size", "a tensor", "an index", "a let"};
-    return descriptions[static_cast<size_t>(role)];
-  }
-};
 using Role = Meaning::Role;
 
 Span name_span(const Node& node) { return {node.span.source, node.span.begin, node.span.begin + node.name.size()}; }
+
+void check_rank(const Span& name, size_t rank) {
+  if (rank <= limits::rank) return;
+  SourceError(name, "{} has {} dimensions, but the limit is {}", name.text(), rank, limits::rank)
+      .help("merge some of its dimensions")
+      .raise();
+}
 
 class Resolver {
  public:
@@ -48,35 +42,9 @@ class Resolver {
   }
 
  private:
-  [[nodiscard]] const Meaning* find(std::string_view name) const {
-    const auto found = meanings_.find(name);
-    return found == meanings_.end() ? nullptr : &found->second;
-  }
-
-  int declare(const Span& name, Role role, size_t id) {
-    if (is_reserved(name.text())) {
-      SourceError(name, "{} is a reserved name", name.text()).help("choose another name").raise();
-    }
-    const Meaning meaning{role, static_cast<int>(id), name};
-    const auto [earlier, fresh] = meanings_.emplace(name.text(), meaning);
-    if (!fresh) {
-      SourceError(name, "{} is already {}, so it cannot be declared as {}", name.text(), earlier->second.description(),
-                  meaning.description())
-          .note(earlier->second.declared, "it is declared here")
-          .help("give one of them another name")
-          .raise();
-    }
-    if (role == Role::index || role == Role::let) locals_.push_back(name.text());
-    return meaning.id;
-  }
-
   void declare_tensor(const Span& name, size_t rank, bool written) {
-    if (rank > limits::rank) {
-      SourceError(name, "{} has {} dimensions, but the limit is {}", name.text(), rank, limits::rank)
-          .help("merge some of its dimensions")
-          .raise();
-    }
-    declare(name, Role::tensor, def_.tensors.size());
+    check_rank(name, rank);
+    scope_.declare(name, Role::tensor, def_.tensors.size());
     def_.tensors.push_back({std::string(name.text()), name, static_cast<int>(rank)});
     written_.push_back(written);
   }
@@ -89,12 +57,12 @@ class Resolver {
       SourceError(name, "a statement may have at most {} indices", limits::indices).help("split it").raise();
     }
     statement_->indices.push_back({std::string(name.text()), name});
-    return declare(name, Role::index, statement_->indices.size() - 1);
+    return scope_.declare(name, Role::index, statement_->indices.size() - 1);
   }
 
   void signature() {
     for (const Span& name : syntax_.type_variables) {
-      declare(name, Role::type_variable, def_.type_variables.size());
+      scope_.declare(name, Role::type_variable, def_.type_variables.size());
       def_.type_variables.emplace_back(name.text());
     }
     for (const ParameterSyntax& input : syntax_.inputs) parameter(input, true);
@@ -130,9 +98,9 @@ class Resolver {
 
   NodeId dimension(NodeId id, bool of_input) {
     const Node& node = syntax_.nodes[id];
-    const Meaning* known = node.kind == Kind::name ? find(node.name) : nullptr;
+    const Meaning* known = node.kind == Kind::name ? scope_.find(node.name) : nullptr;
     if (node.kind == Kind::name && (known == nullptr || (of_input && known->role != Role::size))) {
-      declare(node.span, Role::size, def_.sizes.size());
+      scope_.declare(node.span, Role::size, def_.sizes.size());
       def_.sizes.emplace_back(node.name);
     } else if (of_input && node.kind != Kind::name && node.kind != Kind::literal) {
       SourceError(node.span, "an input's dimension must be a name or a number").help("give it a new name").raise();
@@ -141,7 +109,7 @@ class Resolver {
   }
 
   [[nodiscard]] std::optional<DeclaredType> declared_type(std::string_view name) const {
-    const Meaning* meaning = find(name);
+    const Meaning* meaning = scope_.find(name);
     if (meaning != nullptr && meaning->role == Role::type_variable) return DeclaredType{.variable = meaning->id};
     const auto type = type_named(name);
     return type ? std::optional(DeclaredType{*type}) : std::nullopt;
@@ -157,9 +125,10 @@ class Resolver {
   }
 
   void declare_target(const Node& target) {
-    const Meaning* known = find(target.name);
+    check_rank(name_span(target), target.operands.size());
+    const Meaning* known = scope_.find(target.name);
     if (known == nullptr || known->role != Role::tensor) declare_tensor(name_span(target), 0, false);
-    if (find(target.name)->id >= def_.input_count) return;
+    if (scope_.find(target.name)->id >= def_.input_count) return;
     SourceError(name_span(target), "{} is an input, so it cannot be written", target.name)
         .help("write to a result or a temporary with another name")
         .raise();
@@ -180,7 +149,7 @@ class Resolver {
       if (clause.kind == ClauseSyntax::Kind::hint) resolve(clause);
     }
     statement_->end_node = static_cast<NodeId>(def_.nodes.size());
-    for (const std::string_view name : std::exchange(locals_, {})) meanings_.erase(name);
+    scope_.end_statement();
   }
 
   void declare_left_index(const Node& subscript, const StatementSyntax& statement) {
@@ -188,13 +157,13 @@ class Resolver {
       return clause.kind == ClauseSyntax::Kind::let && clause.name.text() == subscript.name;
     };
     if (subscript.kind != Kind::name || std::ranges::any_of(statement.clauses, defines_it)) return;
-    const Meaning* known = find(subscript.name);
+    const Meaning* known = scope_.find(subscript.name);
     if (known == nullptr || known->role == Role::size) declare_index(subscript.span);
   }
 
   void resolve(const ClauseSyntax& clause) {
     if (clause.kind == ClauseSyntax::Kind::range) {
-      const Meaning* known = find(clause.name.text());
+      const Meaning* known = scope_.find(clause.name.text());
       const int index = known != nullptr && known->role == Role::index ? known->id : declare_index(clause.name);
       const NodeId low = size_expression(clause.first);
       const NodeId high = size_expression(clause.second);
@@ -202,12 +171,12 @@ class Resolver {
       return;
     }
     const NodeId value = resolve(clause.first);
-    if (clause.kind == ClauseSyntax::Kind::let) declare(clause.name, Role::let, value);
+    if (clause.kind == ClauseSyntax::Kind::let) scope_.declare(clause.name, Role::let, value);
     if (clause.kind == ClauseSyntax::Kind::exists) statement_->exists.push_back(value);
   }
 
   void resolve_target(const Node& target) {
-    const int id = find(target.name)->id;
+    const int id = scope_.find(target.name)->id;
     TensorDeclaration& tensor = def_.tensors[id];
     std::vector<NodeId> subscripts = resolve_operands(target);
     std::uint32_t seen = 0;
@@ -230,7 +199,7 @@ class Resolver {
                   tensor.name)
             .raise();
       }
-      if (!tensor.type) tensor.rank = static_cast<int>(std::min(subscripts.size(), limits::rank));
+      if (!tensor.type) tensor.rank = static_cast<int>(subscripts.size());
       written_[id] = true;
     }
     statement_->target = read(target, id, std::move(subscripts));
@@ -247,9 +216,7 @@ class Resolver {
     if (statement_->merge == Merge::assign && count > 0) {
       const IndexDeclaration& index = statement_->indices[std::countr_zero(statement_->reduced_indices)];
       SourceError error(index.span, "index {} is not on the left, and '=' does not reduce", index.name);
-      if (const auto near = nearest_name(index.name, declared_names()); near && index.name.size() > 1) {
-        error.help("did you mean {}?", *near);
-      }
+      suggest_name(error, index.name, def_);
       error.help("write +=! to sum over {0}, or put {0} on the left", index.name).raise();
     }
     if ((statement_->merge == Merge::argmin || statement_->merge == Merge::argmax) && count != 1) {
@@ -257,12 +224,6 @@ class Resolver {
           .help("to search two dimensions, run one index over both, as in X(k / N, k % N)")
           .raise();
     }
-  }
-
-  [[nodiscard]] std::vector<std::string> declared_names() const {
-    std::vector<std::string> names = def_.sizes;
-    for (const TensorDeclaration& tensor : def_.tensors) names.push_back(tensor.name);
-    return names;
   }
 
   NodeId add(Node node) { return append(def_.nodes, std::move(node)); }
@@ -284,13 +245,13 @@ class Resolver {
   }
 
   NodeId name(const Node& node) {
-    if (find(node.name) == nullptr) {
+    if (scope_.find(node.name) == nullptr) {
       if (const auto value = constant_named(node.name)) {
         return add({.kind = Kind::literal, .span = node.span, .value = *value});
       }
       declare_index(node.span);
     }
-    const Meaning& meaning = *find(node.name);
+    const Meaning& meaning = *scope_.find(node.name);
     switch (meaning.role) {
       case Role::let: return meaning.id;
       case Role::tensor: return read(node, meaning.id, {});
@@ -314,7 +275,7 @@ class Resolver {
     if (std::cmp_not_equal(subscripts.size(), tensor.rank)) {
       SourceError(use.span, "{} has rank {} but is given {} subscript(s)", use.name, tensor.rank, subscripts.size())
           .note(tensor.span, "it is declared here")
-          .help("give one subscript for each dimension; there may be at most {}", limits::rank)
+          .help("give one subscript for each dimension")
           .raise();
     }
     const bool integer_scalar = id < def_.input_count && tensor.rank == 0 && !is_float(tensor.type->dtype);
@@ -326,7 +287,7 @@ class Resolver {
   }
 
   NodeId extent(const Node& node) {
-    const Meaning* meaning = find(node.name);
+    const Meaning* meaning = scope_.find(node.name);
     if (meaning == nullptr || meaning->role != Role::tensor) {
       SourceError(node.span, "{} is not a tensor", node.name).help("X.0 is the first size of the tensor X").raise();
     }
@@ -341,14 +302,14 @@ class Resolver {
   }
 
   NodeId call(const Node& node) {
-    const Meaning* meaning = find(node.name);
+    const Meaning* meaning = scope_.find(node.name);
     if (meaning == nullptr || meaning->role == Role::type_variable) return function(node);
     if (meaning->role == Role::tensor) {
       for (const NodeId operand : node.operands) {
         const Node& subscript = syntax_.nodes[operand];
         const bool names_a_bool =
             subscript.kind == Kind::name && (subscript.name == "true" || subscript.name == "false");
-        if (names_a_bool && find(subscript.name) == nullptr) declare_index(subscript.span);
+        if (names_a_bool && scope_.find(subscript.name) == nullptr) declare_index(subscript.span);
       }
       return read(node, meaning->id, resolve_operands(node));
     }
@@ -388,20 +349,15 @@ class Resolver {
           .help("write it as in pad(X(i - 1), 0)")
           .raise();
     }
-    std::vector<std::string> names = declared_names();
-    for (int op = static_cast<int>(Op::acos); op <= static_cast<int>(Op::rnorm4d); ++op) {
-      names.emplace_back(name_of(static_cast<Op>(op)));
-    }
     SourceError error(name_span(node), "unknown tensor or function {}", node.name);
-    if (const auto near = nearest_name(node.name, names)) error.help("did you mean {}?", *near).raise();
+    suggest_name(error, node.name, def_);
     error.help("declare it as an input, or write it in an earlier statement").raise();
   }
 
   const DefSyntax& syntax_;
   Def def_;
-  std::unordered_map<std::string_view, Meaning> meanings_;
-  std::vector<std::string_view> locals_;  // The names that end with the statement.
-  std::vector<bool> written_;             // For each tensor.
+  NameScope scope_;
+  std::vector<bool> written_;  // For each tensor.
   Assignment* statement_ = nullptr;
 };
 

@@ -194,12 +194,9 @@ class Inference {
   }
 
   [[noreturn]] void refuse(int id) const {
-    std::vector<std::string> names = binding_.def.sizes;
-    for (const TensorDeclaration& tensor : binding_.def.tensors) names.push_back(tensor.name);
     const IndexDeclaration& index = statement_.indices[id];
     SourceError error(index.span, "the range of index {} cannot be inferred", index.name);
-    const auto near = nearest_name(index.name, names);
-    if (near && index.name.size() > 1) error.help("did you mean {}?", *near);
+    suggest_name(error, index.name, binding_.def);
     error.help("give it one, as in: where {} in 0:N", index.name).raise();
   }
 

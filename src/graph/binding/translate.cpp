@@ -13,6 +13,8 @@ using Kind = Node::Kind;
 bool is_integer(DType type) { return !is_float(type) && type != DType::boolean; }
 
 /// An index is a tree, so lets could double it at every step. One that is too large stays an expression.
+constexpr size_t most_atoms = 128;
+
 bool is_small(const Index& index, int& budget) {
   return std::ranges::all_of(index.terms(), [&](const Term& term) {
     return --budget >= 0 &&
@@ -37,7 +39,8 @@ std::optional<Index> apply(Op op, const Index& first, const Index& last) {
   switch (op) {
     case Op::add: return first + last;
     case Op::subtract: return first - last;
-    case Op::multiply: return first * last;
+    case Op::multiply:
+      return first.terms().size() * last.terms().size() > most_atoms ? std::nullopt : std::optional(first * last);
     case Op::divide: return first / last;
     case Op::modulo: return first % last;
     case Op::negate: return -first;
@@ -188,7 +191,7 @@ std::optional<Translator::Exact> Translator::exact_operation(const Node& node, D
   const auto first = exact(node.operands.front(), width);
   const auto last = exact(node.operands.back(), width);
   const auto result = first && last ? apply(node.op, first->index, last->index) : std::nullopt;
-  int budget = 128;
+  int budget = most_atoms;
   if (!result || !is_small(*result, budget)) return std::nullopt;
   const Exact exact{*result, first->has_size || last->has_size};
   const bool is_cast = node.kind == Kind::cast;
