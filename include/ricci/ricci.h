@@ -3,4 +3,5 @@
 #include "ricci/environment.h"
 #include "ricci/error.h"
 #include "ricci/executor.h"
+#include "ricci/export.h"
 #include "ricci/function.h"

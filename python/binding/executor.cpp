@@ -1,11 +1,13 @@
 #include "ricci/executor.h"
 
 #include <fmt/format.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
 #include "call.h"
+#include "ricci/export.h"
 
 namespace ricci::python {
 namespace {
@@ -66,6 +68,8 @@ void bind_executor(nb::module_& module) {
       .def("profile", profile, nb::sig("def profile(self, *inputs: object) -> Profile"),
            "Times the kernels on these inputs. The results go to scratch memory.")
       .def("explain", &Executor::explain, "What was fused, where each tensor lives, and what the cost model expects.")
+      .def("export", export_c, "name"_a, "folder"_a = ".",
+           "Writes `name.h` and `name.c`, which define this as a C function that needs nothing of Ricci.")
       .def_prop_ro("name", &Executor::name)
       .def_prop_ro("target", &Executor::target)
       .def_prop_ro("inputs", &Executor::inputs, nb::rv_policy::copy)

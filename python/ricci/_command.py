@@ -30,8 +30,10 @@ def _load_array(path: Path) -> Any:
 
 
 def _argument(text: str) -> Any:
-    if shaped := re.fullmatch(r"(\w+):(\d{1,18}(?:x\d{1,18})*)?", text):
-        return ricci.Spec([int(extent) for extent in re.findall(r"\d+", shaped[2] or "")], shaped[1])
+    if shaped := re.fullmatch(r"(\w+):(~?\d{1,18}(?:x~?\d{1,18})*)?", text):
+        extents = shaped[2].split("x") if shaped[2] else []
+        dynamic = [axis for axis, extent in enumerate(extents) if extent.startswith("~")]
+        return ricci.Spec([int(extent.lstrip("~")) for extent in extents], shaped[1], dynamic=dynamic)
     for number in int, float:
         try:
             return number(text)
@@ -127,6 +129,14 @@ def tune(options: Namespace) -> None:
     print(_function(options).tune(*inputs, seconds=options.seconds, target=options.device).schedule.rstrip("\n"))
 
 
+def export(options: Namespace) -> None:
+    """write a C header and source that need nothing of Ricci"""
+    executor = _function(options).compile(*_inputs(options), schedule=_schedule(options), target=options.target)
+    name = options.c_name or f"ricci_{options.name}"
+    executor.export(name, options.folder)
+    print(options.folder / f"{name}.h", options.folder / f"{name}.c", sep="\n")
+
+
 def cache(options: Namespace) -> None:
     """look after the cached binaries and the tuning database"""
     match options.action:
@@ -180,15 +190,19 @@ def make_parser() -> ArgumentParser:
 
     _add_call_arguments(add("check", check), needs_def=False)
     running, showing, tuning = add("run", run), add("show", show), add("tune", tune)
-    for command in running, showing, tuning:
+    exporting = add("export", export)
+    for command in running, showing, tuning, exporting:
         _add_call_arguments(command)
-    for command in running, showing:
+    for command in running, showing, exporting:
         command.add_argument("--schedule", type=Path, metavar="FILE", help="use this schedule, and no search")
     for command in running, tuning:
         command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     running.add_argument("--out", type=Path, nargs="+", default=[], metavar="FILE", help="a .npy file for each result")
     showing.add_argument("--stage", choices=STAGES, default="source")
-    showing.add_argument("--target", help="cpu (the default), cuda, or a kind such as cuda:sm_90 or cpu:neon")
+    for command in showing, exporting:
+        command.add_argument("--target", help="cpu (the default), cuda, or a kind such as cuda:sm_90 or cpu:neon")
+    exporting.add_argument("--name", dest="c_name", help="of the C function and its files (default: ricci_<def>)")
+    exporting.add_argument("--folder", type=Path, default=Path(), help="where the files go")
     tuning.add_argument("--seconds", type=float, default=10)
     bench.add_arguments(add("bench", bench.main))
     _add_cache_arguments(add("cache", cache))

@@ -95,7 +95,7 @@ Fit::Fit(const Problem& problem, const Signature& signature) {
       spec = std::move(specs[slots.size()]);
     } else {
       for (const Index& size : argument.shape) spec.shape.push_back(sizes(size));
-      spec = normalized(std::move(spec));
+      spec = normalized(std::move(spec), argument.name);
     }
     if (!has_layout(spec, argument, sizes)) refuse(problem, slots.size(), spec);
     slots.emplace_back(std::move(spec));

@@ -89,18 +89,19 @@ Spec spec_of(const DLTensor& tensor, const std::string& name) {
   return spec;
 }
 
-Spec normalized(Spec spec) {
+Spec normalized(Spec spec, const std::string& name) {
   if (!spec.strides.empty() && spec.strides.size() != spec.shape.size())
-    fail("a tensor of rank {} cannot have {} strides", spec.shape.size(), spec.strides.size());
+    fail("{} has rank {} but {} strides", name, spec.shape.size(), spec.strides.size());
   if (spec.alignment < bytes_of(spec.dtype) || !std::has_single_bit(static_cast<unsigned>(spec.alignment)))
-    fail("an alignment of {} is not a power of two that holds a {}", spec.alignment, name_of(spec.dtype));
+    fail("the alignment of {} is {}, which is not a power of two that holds a {}", name, spec.alignment,
+         name_of(spec.dtype));
   double points = 1;
   double reach = 0;
   for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
     const auto size = static_cast<double>(spec.shape[axis]);
     points *= std::max(size, 1.0);
     if (size > 1 && !spec.strides.empty()) reach += size * std::abs(static_cast<double>(spec.strides[axis]));
-    if (size < 0 || std::max(points, reach) > 0x1p56) fail("no tensor can be {}", to_string(spec));
+    if (size < 0 || std::max(points, reach) > 0x1p56) fail("{} is {}, which no tensor can be", name, to_string(spec));
   }
   std::ranges::sort(spec.dynamic);
   spec.alignment = std::min(spec.alignment, max_alignment);

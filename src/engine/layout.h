@@ -19,7 +19,8 @@ inline std::byte* first_element(const DLTensor& tensor) {
 [[nodiscard]] Spec spec_of(const DLTensor& tensor, const std::string& name);
 
 /// Gives equal layouts equal specs: no strides if they are dense, and 0 for an axis of size 1.
-[[nodiscard]] Spec normalized(Spec spec);
+/// Throws if the spec makes no sense.
+[[nodiscard]] Spec normalized(Spec spec, const std::string& name);
 
 /// The spec's strides, or the dense ones.
 [[nodiscard]] std::vector<std::int64_t> strides_of(const Spec& spec);

@@ -32,14 +32,14 @@ std::string names_of(std::span<const TensorDeclaration> tensors) {
 
 Spec spec_of_input(const Value& value, const TensorDeclaration& input, Stream stream) {
   if (const Spec* given = value.spec()) {
-    Spec spec = normalized(*given);
+    Spec spec = normalized(*given, input.name);
     spec.by_value |= input.shapes_a_range;
     if (!input.shapes_a_range) spec.value.reset();
     return spec;
   }
   Spec spec{.dtype = value.real() ? DType::float32 : DType::int64};
   if (const DLTensor* tensor = value.tensor()) {
-    spec = normalized(spec_of(*tensor, input.name));
+    spec = normalized(spec_of(*tensor, input.name), input.name);
     const bool on_gpu = device_of(*tensor, input.name).device_type == kDLCUDA;
     if (tensor->ndim > 0 || (on_gpu && !input.shapes_a_range)) return spec;
   }
@@ -76,7 +76,7 @@ Spec inferred_spec(const Argument& result, const Sizes& typical) {
     if (!size.constant()) spec.dynamic.push_back(static_cast<int>(spec.shape.size()));
     spec.shape.push_back(typical(size));
   }
-  return normalized(std::move(spec));
+  return normalized(std::move(spec), result.name);
 }
 
 }  // namespace
@@ -127,7 +127,7 @@ Signature signature_of(const Def& def, Values inputs, Values outputs, Stream str
   for (const Value& output : outputs) {
     const std::string& name = def.results()[signature.outputs.size()].name;
     if (!output.spec() && !output.tensor()) fail("{}: the output {} must be a tensor, not a number", def.name, name);
-    const Spec spec = normalized(output.spec() ? *output.spec() : spec_of(*output.tensor(), name));
+    const Spec spec = normalized(output.spec() ? *output.spec() : spec_of(*output.tensor(), name), name);
     if (overlaps_itself(spec)) fail("{}: the output {} overlaps itself: it is {}", def.name, name, to_string(spec));
     signature.outputs.push_back(spec);
   }

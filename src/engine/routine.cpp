@@ -30,12 +30,10 @@ double work_of(const Block& block, std::span<const Symbol> symbols) {
   return work;
 }
 
-/// Waking the pool costs microseconds, so a small kernel stays on the calling thread.
 /// Several tasks for each thread let one that is held up give its share away.
 int task_count(std::int64_t grid, double block_work) {
-  constexpr double least_work_to_share = 30'000;
   constexpr int tasks_per_thread = 8;
-  if (thread_count() == 1 || static_cast<double>(grid) * block_work < least_work_to_share) return 1;
+  if (thread_count() == 1 || grid < least_shared_grid(block_work)) return 1;
   return static_cast<int>(std::min<std::int64_t>(grid, tasks_per_thread * thread_count()));
 }
 
@@ -87,6 +85,11 @@ Draft::Draft(Plan plan) {
   plan.kernels = std::move(kernels);
   routine.outline = std::move(plan);
   routine.kernels.resize(sources.size());
+}
+
+std::int64_t least_shared_grid(double block_work) {
+  constexpr double least_work_to_share = 30'000;
+  return 2 + static_cast<std::int64_t>(least_work_to_share / (block_work + 1));
 }
 
 Routine compile_routine(Plan plan) {

@@ -24,6 +24,9 @@ struct Draft {
   std::vector<KernelSource> sources;
 };
 
+/// The fewest blocks of a CPU kernel that are worth waking other threads for.
+[[nodiscard]] std::int64_t least_shared_grid(double block_work);
+
 /// Compiles the kernels side by side, through the disk cache.
 [[nodiscard]] Routine compile_routine(Plan plan);
 

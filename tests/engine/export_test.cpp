@@ -1,0 +1,77 @@
+#include "engine/fixture.h"
+#include "runtime/c_compiler.h"
+#include "runtime/file.h"
+
+namespace ricci {
+namespace {
+
+class Export : public OnEachDevice {
+ protected:
+  /// Builds the exported files with no flags of Ricci's.
+  CpuCode build(const Executor& executor) {
+    export_c(executor, "exported", sandbox / "generated");
+    const std::vector<std::string> flags{"-Wall", "-Werror", "-I", sandbox / "generated"};
+    return CpuCode(compile_c(read_file(sandbox / "generated/exported.c"), flags));
+  }
+
+  /// Calls the exported function, whose last parameters are the workspace and, on a GPU, the stream.
+  template <typename... Arguments>
+  static std::string call(const CpuCode& code, void* workspace, Arguments... arguments) {
+    void* function = code.function("exported");
+    const char* failure =
+        on_gpu()
+            ? reinterpret_cast<const char* (*)(Arguments..., void*, void*)>(function)(arguments..., workspace, nullptr)
+            : reinterpret_cast<const char* (*)(Arguments..., void*)>(function)(arguments..., workspace);
+    return failure ? failure : "";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, Export, testing::Values(kDLCPU, kDLCUDA), device_name);
+
+TEST_P(Export, ServesSeveralSizesAndChecksItsArguments) {
+  const Function scaled = define("def f(float(N) A, float s) -> (S) { S() +=! A(i) * s }")["f"];
+  const CpuCode code = build(scaled.compile({Spec{.shape = {1 << 22}, .dynamic = {0}}, 1.0}, {}, {.target = target()}));
+  const auto workspace_bytes =
+      reinterpret_cast<std::size_t (*)(std::int64_t)>(code.function("exported_workspace_bytes"));
+  const Queue queue(device(), nullptr);
+  const TestTensor ones = filled({1 << 20}, 1);
+  TestTensor total = junk({});
+  const QueueMemory workspace(queue, workspace_bytes(1 << 20));
+  for (const std::int64_t size : {1, 1001, 1 << 20}) {
+    EXPECT_EQ(call(code, workspace.data(), ones.data(), 0.5F, total.data(), size), "");
+    EXPECT_THAT(total.values(), ElementsAre(0.5 * size));
+  }
+  EXPECT_THAT(call(code, workspace.data(), ones.data(), 1.0F, total.data(), std::int64_t{-1}),
+              HasSubstr("N must be from"));
+  EXPECT_EQ(call(code, workspace.data(), ones.data(), 1.0F, ones.data(), std::int64_t{9}), "S overlaps A");
+  EXPECT_THAT(call(code, workspace.data(), nullptr, 1.0F, total.data(), std::int64_t{9}), HasSubstr("A is null"));
+}
+
+TEST_P(Export, ReportsABadSubscript) {
+  const TestTensor table = tensor({3, 1}, {1, 2, 3});
+  const TestTensor indices = tensor({2}, {2, 3}, DType::int32);
+  TestTensor rows = junk({2, 1});
+  const CpuCode code = build(defs["take"].compile({table, indices}));
+  std::string failure = call(code, nullptr, table.data(), indices.data(), rows.data());
+  EXPECT_THAT(rows.values(), ElementsAre(3, testing::IsNan()));
+  if (on_gpu()) {
+    const auto status = reinterpret_cast<const char* (*)()>(code.function("exported_status"));
+    failure = status();
+    EXPECT_EQ(status(), nullptr);
+  }
+  EXPECT_THAT(failure, testing::ContainsRegex("\\bT\\b"));
+}
+
+TEST(ExportForAGpu, BuildsWithoutOne) {
+  const Sandbox sandbox;
+  const Executor softmax = common_defs()["softmax"].compile({Spec{{8, 100}}}, {}, {.target = "cuda:sm_90"});
+  export_c(softmax, "soft", sandbox / ".");
+  const std::vector<std::string> flags{"-Wall", "-Wextra", "-Werror", "-I", sandbox / "."};
+  const CpuCode code(compile_c(read_file(sandbox / "soft.c"), flags));
+  EXPECT_EQ(reinterpret_cast<const char* (*)()>(code.function("soft_status"))(), nullptr);
+  EXPECT_THAT(read_file(sandbox / "soft.h"),
+              HasSubstr("const char* soft(const float* in_X, float* out_Y, void* workspace, void* stream);"));
+  EXPECT_THAT(report_of([&] { export_c(softmax, "../up", sandbox / "."); }), HasSubstr("must be a C identifier"));
+}
+
+}  // namespace
+}  // namespace ricci

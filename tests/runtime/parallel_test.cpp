@@ -1,0 +1,45 @@
+#include "base/parallel.h"
+
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <thread>
+
+#include "base/error.h"
+#include "support/errors.h"
+#include "support/sandbox.h"
+
+namespace ricci {
+namespace {
+
+std::size_t sum_below(std::size_t count) {
+  std::atomic<std::size_t> sum = 0;
+  parallel_for(count, [&](std::size_t number) { sum += number; });
+  return sum;
+}
+
+TEST(ThreadPool, ServesNestedAndConcurrentCalls) {
+  std::atomic<std::size_t> total = 0;
+  {
+    std::vector<std::jthread> callers;
+    for (int caller = 0; caller < 4; ++caller)
+      callers.emplace_back([&] { parallel_for(50, [&](std::size_t) { total += sum_below(100); }); });
+  }
+  EXPECT_EQ(total, 4 * 50 * 4950);
+}
+
+TEST(ThreadPool, PassesAnErrorOnAndStillWorks) {
+  const auto task = [](std::size_t number) {
+    if (number == 77) fail("task {} failed", number);
+  };
+  EXPECT_EQ(report_of([&] { parallel_for(100, task); }), "task 77 failed");
+  EXPECT_EQ(sum_below(100), 4950);
+}
+
+TEST(ThreadPool, WorksInAForkedChild) {
+  ASSERT_EQ(sum_below(100), 4950);
+  EXPECT_TRUE(has_passed(start_child([] { return sum_below(100) == 4950; })));
+}
+
+}  // namespace
+}  // namespace ricci
