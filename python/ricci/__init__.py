@@ -25,8 +25,8 @@ from ricci._core import (
     synchronize,
     tuning_records,
 )
-from ricci._einsum import einsum
 from ricci._core import version as __version__
+from ricci._einsum import einsum
 from ricci._function import Function, Module, define, load
 
 __all__ = [

@@ -20,9 +20,7 @@ _living: "WeakValueDictionary[str, Function]" = WeakValueDictionary()
 class Function(_core.Function):
     """One def. It compiles itself for each new layout of its arguments, and is thread-safe."""
 
-    def __init__(
-        self, native: _core.Function, lineage: Sequence[Any] = (), backward: "Function | None" = None
-    ) -> None:
+    def __init__(self, native: _core.Function, lineage: Sequence[Any] = (), backward: "Function | None" = None) -> None:
         super().__init__(native)
         self._lineage = list(lineage or [self.name])  # The def's name, then the arguments of each `gradient` call.
         self._gradients: dict[tuple[Names, Names], Function] = {}

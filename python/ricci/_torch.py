@@ -40,7 +40,7 @@ class Torch(Tracing):
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs):
-            return Call.apply(function, *inputs)  # type: ignore[no-untyped-call]
+            return Call.apply(function, *inputs)
 
         from ricci._torch_compile import call_operator  # Importing it imports Dynamo, which takes seconds.
 

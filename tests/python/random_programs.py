@@ -27,7 +27,15 @@ BINARY = {
     "({0} > 0.1 ? {0} : {1})": lambda x, y: torch.where(x > 0.1, x, y),
 }
 # Each is the same text in Python, but for `/`.
-SUBSCRIPTS = ["{0}"] * 6 + ["{0} + {1}", "2 * {0} + {1} - 1", "{0} - {1} + 1", "{0} / 2", "({0} + {1}) % 3", "1", "Id[{0}]"]
+SUBSCRIPTS = ["{0}"] * 6 + [
+    "{0} + {1}",
+    "2 * {0} + {1} - 1",
+    "{0} - {1} + 1",
+    "{0} / 2",
+    "({0} + {1}) % 3",
+    "1",
+    "Id[{0}]",
+]
 REDUCTIONS = {"+=": torch.sum, "*=": torch.prod, "max=": torch.amax, "min=": torch.amin, "logsumexp=": torch.logsumexp}
 MERGES = {"+=": "sum", "*=": "prod", "max=": "amax", "min=": "amin"}
 LARGEST = 5
@@ -99,7 +107,9 @@ class RandomProgram:
     def read(self):
         name = self.random.choice([*self.tensors, list(self.tensors)[-1]])
         tensor = self.tensors[name]
-        texts = [self.random.choice(SUBSCRIPTS).format(*self.random.choices(list(self.grid), k=2)) for _ in tensor.shape]
+        texts = [
+            self.random.choice(SUBSCRIPTS).format(*self.random.choices(list(self.grid), k=2)) for _ in tensor.shape
+        ]
         zeros = torch.zeros_like(self.grid["i"])
         positions = [zeros + eval(text.replace("/", "//"), {"Id": self.ids}, self.grid) for text in texts]
         nearest = tuple(position.clamp(0, size - 1) for position, size in zip(positions, tensor.shape, strict=True))

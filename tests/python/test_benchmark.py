@@ -7,8 +7,9 @@ import sys
 import pytest
 import torch
 
+from ricci._gradients import as_tuple
 from ricci.bench import frameworks
-from ricci.bench.check import Problem, as_tuple
+from ricci.bench.check import Problem
 from ricci.bench.report import recorded_peers, report
 from ricci.bench.timing import covered
 from ricci.bench.workload import load_workloads, select
@@ -44,11 +45,12 @@ def plain_results(problem):
 def test_groups_select_their_workloads():
     sizes = {"paper": 13, "custom": 23, "custom/float": 18, "library/matrix": 8, "library/other": 11, "softmax_*": 3}
     assert {name: len(select(WORKLOADS.values(), [name])) for name in sizes} == sizes
-    assert WORKLOADS.keys() == recorded_peers().keys()
+    assert {workload.name for workload in select(WORKLOADS.values(), [])} == recorded_peers().keys()
 
 
 def test_the_floors_are_the_recorded_ones():
-    for name, workload in WORKLOADS.items():
+    for name in recorded_peers():
+        workload = WORKLOADS[name]
         specs = workload.specs() + workload.function().infer(*workload.specs())
         moved = sum(torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device="meta").nbytes for spec in specs)
         assert workload.floor_us(moved) == pytest.approx(float(recorded_peers()[name]["floor_us"]), abs=0.051), name
@@ -115,6 +117,13 @@ def test_a_run_can_be_resumed_and_replayed(tmp_path, device):
 
     assert bench(*common, "--out", second, "--replay", first).returncode == 0
     assert rows_of(second)[0]["schedule"] == min(untuned, tuned, key=lambda row: row["us"])["schedule"]
+
+
+def test_the_backward_pass_is_checked_and_timed_beside_pytorchs(tmp_path, device):
+    out = tmp_path / "out.jsonl"
+    options = "--sizes", "small", "--device", device, "--backward", "--peers", "torch_eager", "--out", out
+    assert "forward and backward" in bench("nearest", *options).stdout
+    assert [(row["error"] < 1e-5, "peak_bytes" in row) for row in rows_of(out)] == [(True, device == "cuda")] * 2
 
 
 def test_a_users_workloads_run_on_past_crashes_and_hangs(tmp_path):

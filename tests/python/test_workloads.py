@@ -4,7 +4,7 @@ import pytest
 
 import ricci
 from ricci.bench.check import Problem, junk
-from ricci.bench.workload import load_workloads
+from ricci.bench.workload import load_workloads, select
 
 WORKLOADS = load_workloads()
 
@@ -31,7 +31,9 @@ def test_it_is_right_on_the_simulator(workload):
 
 
 @pytest.mark.parametrize("sm", [75, 80, 89, 90, 100])
-def test_nvrtc_compiles_it(workload, sm):
+@pytest.mark.parametrize("name", [workload.name for workload in select(WORKLOADS.values(), [])])
+def test_nvrtc_compiles_it(name, sm):
+    workload = WORKLOADS[name].at("small")
     executor = workload.function().compile(*workload.specs(), target=f"cuda:sm_{sm}")
     assert executor.kernels
     assert all(kernel.registers > 0 and kernel.name in executor.source for kernel in executor.kernels)

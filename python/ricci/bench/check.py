@@ -1,6 +1,6 @@
 """Random inputs for a workload, and the verdict on results: the first formula in float64, within set limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 import ricci
+from ricci._gradients import as_tuple
 from ricci.bench import frameworks
 from ricci.bench.workload import Input, Workload
 
 LIMITS = {torch.float64: 1e-12, torch.float32: 2e-6, torch.float16: 2e-3, torch.bfloat16: 1e-2}
-PLAIN_FLOAT_FACTOR = 4  # A float result may be this much further off than a plain float evaluation.
+PLAIN_FACTOR = 4  # A result may be this much further off than a plain evaluation in its own type.
 OUTLIER_FACTOR = 32  # A norm hides a few wrong elements among millions, so each has a limit of its own.
 NEAR_TIE = 1e-5
 SLICES = 16
@@ -23,10 +24,6 @@ SLICES = 16
 class Verdict:
     error: float  # The largest relative norm of a result's error.
     fault: str = ""
-
-
-def as_tuple(results: Any) -> tuple[Any, ...]:
-    return results if isinstance(results, tuple) else (results,)
 
 
 def junk(spec: ricci.Spec, device: str) -> Tensor:
@@ -65,7 +62,7 @@ class Problem:
         self.device = device
         random = torch.Generator(device).manual_seed(0)
         self.inputs = [_random_tensor(spec, random) for spec in workload.inputs]
-        self._float_results: dict[torch.dtype, list[Tensor]] = {}
+        self._known: dict[torch.dtype, list[Tensor]] = {}
 
     def verdict(self, results: Sequence[Tensor], least_limit: float = 0) -> Verdict:
         verdicts = [
@@ -84,35 +81,40 @@ class Problem:
         if fault := _describe(result.isfinite() != expected.isfinite(), result, expected):
             return Verdict(1, fault)
 
+        return self._judge_floats(number, results, expected, max(least_limit, LIMITS[result.dtype]))
+
+    def _judge_floats(self, number: int, results: Sequence[Tensor], expected: Tensor, limit: float) -> Verdict:
+        result = results[number]
         error = _relative_error(result, expected)
-        limit = max(least_limit, LIMITS[result.dtype])
         scale = expected.abs().add_(expected.norm() / expected.numel() ** 0.5)
         excess = (result - expected).abs_().div_(OUTLIER_FACTOR * scale)
         if result.dtype == torch.float32 and (error > limit or bool((excess > limit).any())):
-            plain = self._expected(torch.float32, results)[number]
-            limit = max(limit, PLAIN_FLOAT_FACTOR * _relative_error(plain, expected))
-        outliers = _describe(excess > limit, result, expected)
-        if not error <= limit:
-            return Verdict(error, f"is off by {error:.2g}, over the limit of {limit:.2g}. {outliers}".rstrip())
-        return Verdict(error, outliers)
+            limit = max(limit, self._plain_limit(number, results, expected))
+        return _verdict(error, limit, _describe(excess > limit, result, expected))
+
+    def _plain_limit(self, number: int, results: Sequence[Tensor], expected: Tensor) -> float:
+        return PLAIN_FACTOR * _relative_error(self._expected(results[number].dtype, results)[number], expected)
+
+    def _slices(self, inputs: list[Tensor]) -> Iterator[tuple[Any, list[Tensor]]]:
+        """Each part of the results, and the inputs that give it."""
+        split = self.workload.split
+        rows = len(inputs[split[0]]) if split else 1
+        step = -(-rows // SLICES)
+        for start in range(0, rows, step):
+            part = slice(start, start + step) if split else ...
+            yield part, [tensor[part] if number in split else tensor for number, tensor in enumerate(inputs)]
 
     def _expected(self, dtype: torch.dtype, results: Sequence[Tensor]) -> list[Tensor]:
         """The reference formula in `dtype`. What it gives for an index depends on `results`, where there is a tie."""
-        if dtype in self._float_results:
-            return self._float_results[dtype]
         claims = [result for result in results if not result.is_floating_point()]
-        split = self.workload.split
-        rows = len(self.inputs[split[0]]) if split else 1
-        step = -(-rows // SLICES)
-        parts = []
-        for start in range(0, rows, step):
-            part = slice(start, start + step) if split else ...
-            inputs = [tensor[part] if number in split else tensor for number, tensor in enumerate(self.inputs)]
-            parts.append(self._evaluate(dtype, inputs, [claim[part] for claim in claims]))
-        expected = [torch.cat(pieces) if split else pieces[0] for pieces in zip(*parts, strict=True)]
-        if not claims:
-            self._float_results[dtype] = expected
-        return expected
+        if claims or dtype not in self._known:
+            self._known[dtype] = self._reference(dtype, claims)
+        return self._known[dtype]
+
+    def _reference(self, dtype: torch.dtype, claims: list[Tensor]) -> list[Tensor]:
+        slices = self._slices(self.inputs)
+        parts = [self._evaluate(dtype, inputs, [claim[part] for claim in claims]) for part, inputs in slices]
+        return [torch.cat(pieces) if self.workload.split else pieces[0] for pieces in zip(*parts, strict=True)]
 
     def _evaluate(self, dtype: torch.dtype, inputs: list[Tensor], claims: list[Tensor]) -> tuple[Tensor, ...]:
         xp = frameworks.torch_namespace(self.device)
@@ -122,6 +124,43 @@ class Problem:
         if self.workload.reference:
             return as_tuple(self.workload.reference(xp, *inputs))
         return as_tuple(self.workload.forms_for("torch")[0](xp, *map(xp.f32, inputs)))
+
+
+class GradientProblem(Problem):
+    """Its results are the gradients of the float inputs, for random cotangents of the float results."""
+
+    def __init__(self, workload: Workload, device: str) -> None:
+        super().__init__(workload, device)
+        random = torch.Generator(device).manual_seed(1)
+        specs = [spec for spec in workload.function().infer(*self.inputs) if "float" in spec.dtype]
+        self.cotangents = [_random_tensor(Input(spec.dtype, spec.shape), random) for spec in specs]
+        for tensor in _floats(self.inputs):
+            tensor.requires_grad_()
+
+    def gradients(self, forward: Callable[[], Any]) -> tuple[Tensor, ...]:
+        return tuple(torch.autograd.grad(_floats(as_tuple(forward())), _floats(self.inputs), self.cotangents))
+
+    def _judge_floats(self, number: int, results: Sequence[Tensor], expected: Tensor, limit: float) -> Verdict:
+        """Rounding moves a `max`'s whole gradient from one element to another, so only the norm is held to a limit."""
+        error = _relative_error(results[number], expected)
+        return _verdict(error, max(limit, self._plain_limit(number, results, expected)) if error > limit else limit)
+
+    def _reference(self, dtype: torch.dtype, claims: list[Tensor]) -> list[Tensor]:
+        leaves = [x.detach().to(dtype).requires_grad_() if x.is_floating_point() else x for x in self.inputs]
+        for part, inputs in self._slices(leaves):
+            results = _floats(self._evaluate(dtype, inputs, claims))
+            torch.autograd.backward(results, [cotangent[part].to(dtype) for cotangent in self.cotangents])
+        return [leaf.grad for leaf in _floats(leaves)]
+
+
+def _floats(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [tensor for tensor in tensors if tensor.is_floating_point()]
+
+
+def _verdict(error: float, limit: float, outliers: str = "") -> Verdict:
+    if error <= limit:
+        return Verdict(error, outliers)
+    return Verdict(error, f"is off by {error:.2g}, over the limit of {limit:.2g}. {outliers}".rstrip())
 
 
 def _describe(wrong: Tensor, result: Tensor, expected: Tensor) -> str:

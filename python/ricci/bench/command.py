@@ -24,11 +24,12 @@ LONG_TIMEOUT = 300
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="workloads or groups, as shell patterns (default: all)")
+    add("names", nargs="*", metavar="NAME", help="workloads or groups, as shell patterns (default: all but more)")
     add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     add("--sizes", choices=["full", "odd", "small"], default="full", help="odd: each even size less one")
     add("--tune", type=float, default=0, metavar="SECONDS", help="also tune each workload for this long")
     add("--replay", type=Path, metavar="FILE", help="run the schedules in an earlier run's results, and no search")
+    add("--backward", action="store_true", help="time the forward and backward passes together")
     add("--skip-untuned", action="store_true", help="leave the untuned schedules out")
     add("--peers", nargs="*", choices=PEER_PACKAGES, help="also time these peers (default: all that are installed)")
     add("--file", type=Path, action="append", default=[], help="take the workloads from this Python file")
@@ -43,7 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _replayable(path: Path, device: str) -> dict[str, str]:
     """Each workload's fastest schedule among the results in `path`."""
-    rows = [row for row in read_rows(path) if row["device"] == device and "schedule" in row and "failed" not in row]
+    rows = [row for row in read_rows(path) if row["device"] == device and not row.get("backward")]
+    rows = [row for row in rows if "schedule" in row and "failed" not in row]
     return {row["workload"]: row["schedule"] for row in sorted(rows, key=lambda row: -row["us"])}
 
 
@@ -53,9 +55,11 @@ def _plan(options: Namespace, workloads: list[Workload]) -> list[Task]:
     peers = options.peers
     if peers == []:
         peers = [peer for peer, package in PEER_PACKAGES.items() if importlib.util.find_spec(package)]
+    if options.backward:
+        peers = [peer for peer in peers or [] if PEER_PACKAGES[peer] == "torch"]
     tasks = []
     for workload in workloads:
-        task = Task(workload.name, "untuned", device, options.sizes, tuple(options.file))
+        task = Task(workload.name, "untuned", device, options.sizes, tuple(options.file), options.backward)
         if not options.skip_untuned and not options.replay:
             tasks.append(task)
         if workload.name in schedules:
@@ -103,7 +107,10 @@ class _Run:
         def ahead(task: Task) -> Row:
             return compiled.get((task.name, task.variant), {})
 
-        spawns, untuned = multiprocessing.get_context("spawn"), [task for task in ours if not task.tune_seconds]
+        spawns, untuned = (
+            multiprocessing.get_context("spawn"),
+            [task for task in ours if not task.tune_seconds and not task.backward],
+        )
         run_tasks(spawns, "ricci.bench.task:compile_ahead", untuned, jobs, timeout, note)
         ready = [replace(task, schedule=ahead(task).get("schedule")) for task in ours if "failed" not in ahead(task)]
         job = "ricci.bench.measure:measure_ricci"
@@ -128,6 +135,8 @@ def main(options: Namespace) -> int:
         return 0
     if not importlib.util.find_spec("torch"):
         raise ricci.Error("the benchmark checks and times with PyTorch: pip install torch")
+    if options.backward and options.replay:
+        raise ricci.Error("--replay takes the schedules of forward passes only")
     if options.resume and not options.out:
         raise ricci.Error("--resume needs --out, to know what is done")
 

@@ -5,15 +5,16 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
-from functools import cache, lru_cache
+from dataclasses import asdict, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 import ricci
 from ricci.bench import peers
-from ricci.bench.check import Problem, junk
+from ricci.bench.check import GradientProblem, Problem, junk
 from ricci.bench.task import Row, Task
 from ricci.bench.timing import time_call
 from ricci.bench.workers import DeviceLost
@@ -23,9 +24,11 @@ PEER_LIMIT = 1e-3
 PEER_16_BIT_LIMIT = 5e-2
 
 
-@lru_cache(maxsize=1)
-def _problem(name: str, device: str, sizes: str, files: tuple[Path, ...]) -> Problem:
-    return Problem(Task(name, "", device, sizes, files).workload(), device)
+def _problem(task: Task) -> Problem:
+    return (GradientProblem if task.backward else Problem)(task.workload(), task.device)
+
+
+_shared_problem = lru_cache(maxsize=1)(_problem)  # A workload's variants follow one another.
 
 
 def _hardware(device: str) -> str:
@@ -48,32 +51,58 @@ def _watching(device: str) -> Iterator[None]:
         raise
 
 
+def _compile(task: Task, row: Row, function: ricci.Function, inputs: list[Tensor]) -> ricci.Executor:
+    """Adds to what `row` says of the other functions of the task."""
+    start = time.perf_counter()
+    if task.tune_seconds:
+        executor = function.tune(*inputs, seconds=task.tune_seconds)
+    else:
+        executor = function.compile(*inputs, schedule=task.schedule)
+    if task.schedule is None:
+        row["compile_s"] = round(row.get("compile_s", 0) + time.perf_counter() - start, 3)
+    row["schedule"] = row.get("schedule", "") + executor.schedule
+    row["scratch_bytes"] = max(row.get("scratch_bytes", 0), executor.workspace_bytes)
+    kernels = [{"name": k.name, "grid": k.grid, "block": k.block, "registers": k.registers} for k in executor.kernels]
+    row["kernels"] = row.get("kernels", []) + kernels
+    return executor
+
+
+def _timing(task: Task, call: peers.Call, scratch_bytes: int = 0) -> Row:
+    row = asdict(time_call(call, task.device))
+    if task.backward and task.device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
+        row["peak_bytes"] = torch.cuda.max_memory_allocated() - before + scratch_bytes
+    return row
+
+
 def measure_ricci(task: Task, row: Row) -> None:
     with _watching(task.device):
-        problem = _problem(task.name, task.device, task.sizes, task.files)
+        problem = _shared_problem(replace(task, variant="", schedule=None, tune_seconds=0))
         function, inputs = problem.workload.function(), problem.inputs
-        outputs = tuple(junk(spec, task.device) for spec in function.infer(*inputs))
         row["hardware"] = _hardware(task.device)
-        if task.device == "cuda":
-            row["floor_us"] = round(problem.workload.floor_us(sum(t.nbytes for t in (*inputs, *outputs))), 2)
-
-        if task.tune_seconds:
-            start = time.perf_counter()
-            executor = function.tune(*inputs, seconds=task.tune_seconds)
-            row["compile_s"] = round(time.perf_counter() - start, 3)
+        executor = _compile(task, row, function, inputs)
+        if isinstance(problem, GradientProblem):
+            floats = [name for name, x in zip(function.input_names, inputs, strict=True) if x.requires_grad]
+            given = [
+                name for name, y in zip(function.output_names, executor.outputs, strict=True) if "float" in y.dtype
+            ]
+            _compile(task, row, function.gradient(floats, given), inputs + problem.cotangents)
+            call = partial(problem.gradients, partial(function, *inputs))
+            results = call()
         else:
-            executor = function.compile(*inputs, schedule=task.schedule)
-        row["schedule"] = executor.schedule
-        row["scratch_bytes"] = executor.workspace_bytes
-        row["kernels"] = [{"name": k.name, "grid": k.grid, "block": k.block} for k in executor.kernels]
+            call = partial(executor, *inputs)
+            results = executor(*inputs, out=tuple(junk(spec, task.device) for spec in executor.outputs))
+            if task.device == "cuda":
+                row["floor_us"] = round(problem.workload.floor_us(sum(x.nbytes for x in (*inputs, *results))), 2)
 
-        executor(*inputs, out=outputs)
         ricci.synchronize()
-        verdict = problem.verdict(outputs)
+        verdict = problem.verdict(results)
         row["error"] = verdict.error
         if verdict.fault:
             row["failed"] = verdict.fault
-        row.update(asdict(time_call(lambda: executor(*inputs), task.device)))
+        row.update(_timing(task, call, row["scratch_bytes"]))
 
 
 class _Turns:
@@ -124,20 +153,21 @@ def _measure_form(task: Task, problem: Problem, call: peers.Call) -> Row:
         verdict = problem.verdict(peers.to_torch(call(), task.device), limit)
         if verdict.fault:
             raise ValueError(verdict.fault)
-        return {"compile_s": compile_s, "error": verdict.error, **asdict(time_call(call, task.device))}
+        return {"compile_s": compile_s, "error": verdict.error, **_timing(task, call)}
 
 
 def measure_peer(task: Task, row: Row) -> None:
     """The fastest of the peer's forms that gives the right result."""
     with _watching(task.device):
         with _turns(task.device).take():
-            problem = Problem(task.workload(), task.device)
+            problem = _problem(task)
         row["hardware"] = _hardware(task.device)
         forms = []
         failure = Exception("it has no formula for this workload")
         for number, call in enumerate(peers.CALLS[task.variant](problem)):
+            whole = partial(problem.gradients, call) if isinstance(problem, GradientProblem) else call
             try:
-                forms.append(_measure_form(task, problem, call) | {"form": number})
+                forms.append(_measure_form(task, problem, whole) | {"form": number})
             except Exception as error:  # Another form may still work.
                 failure = error
         if not forms:

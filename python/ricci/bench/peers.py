@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from ricci._gradients import as_tuple
 from ricci.bench import frameworks
-from ricci.bench.check import Problem, as_tuple
+from ricci.bench.check import Problem
 
 Call = Callable[[], Any]
 

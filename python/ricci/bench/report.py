@@ -72,7 +72,7 @@ class _Table:
             if all(part in self.groups for part in parts):
                 self.groups[union] = [name for part in parts for name in self.groups[part]]
 
-        recorded = recorded_peers() if (rows[0]["device"], rows[0]["sizes"]) == ("cuda", "full") else {}
+        recorded = recorded_peers() if key_of(rows[0])[:3] == ("cuda", "full", False) else {}
         self.baselines = {name: _baselines(results, recorded.get(name, {})) for name, results in self.results.items()}
         present = {row["variant"] for row in rows}
         self.variants = [variant for variant in RICCI_VARIANTS if variant in present]
@@ -86,11 +86,15 @@ class _Table:
     def title(self) -> str:
         hardware = ", ".join(sorted({row["hardware"] for row in self.rows if "hardware" in row}))
         note = " The floor and the recorded peers are an H100's." if "floor" in self.columns else ""
-        return f"{hardware}, {self.rows[0]['sizes']} sizes. Times in us; a ratio over 1 means Ricci is faster.{note}"
+        passes = ", forward and backward" if self.rows[0].get("backward") else ""
+        setting = f"{hardware}, {self.rows[0]['sizes']} sizes{passes}"
+        return f"{setting}. Times in us; a ratio over 1 means Ricci is faster.{note}"
 
     def workloads(self) -> str:
         def cell(results: Results, variant: str) -> str:
             us = _time(results, variant)
+            if us and "peak_bytes" in results[variant]:
+                return f"{us:.1f} ({results[variant]['peak_bytes'] / 2**20:.0f} MiB)"
             return f"{us:.1f}" if us else "FAILED" if variant in results else "-"
 
         columns = [column for column in self.columns if column not in PEER_PACKAGES] if self.variants else []
@@ -118,9 +122,9 @@ class _Table:
 
 def report(rows: Iterable[Row]) -> str:
     """A table for each device and choice of sizes. Of two rows for one measurement, the later counts."""
-    runs: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    runs: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for key, row in {key_of(row): row for row in rows}.items():
-        runs[key[:2]].append(row)
+        runs[key[:3]].append(row)
     parts = []
     for table in map(_Table, runs.values()):
         parts += [table.title(), table.workloads(), *([table.summary()] if table.variants else [])]

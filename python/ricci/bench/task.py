@@ -26,6 +26,7 @@ class Task:
     device: str
     sizes: str
     files: tuple[Path, ...]
+    backward: bool = False
     schedule: str | None = None
     tune_seconds: float = 0
 
@@ -35,11 +36,11 @@ class Task:
     def row(self) -> Row:
         group = load_workloads(self.files)[self.name].group
         head = {"workload": self.name, "group": group, "variant": self.variant}
-        return head | {"device": self.device, "sizes": self.sizes}
+        return head | {"device": self.device, "sizes": self.sizes, "backward": self.backward}
 
 
-def key_of(row: Row) -> tuple[str, ...]:
-    return row["device"], row["sizes"], row["workload"], row["variant"]
+def key_of(row: Row) -> tuple[object, ...]:
+    return row["device"], row["sizes"], row.get("backward", False), row["workload"], row["variant"]
 
 
 def compile_ahead(task: Task, row: Row) -> None:

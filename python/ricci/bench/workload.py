@@ -149,14 +149,14 @@ def _import_file(path: Path) -> ModuleType:
 def load_workloads(files: Sequence[Path] = ()) -> dict[str, Workload]:
     """The workloads of every `Group` in `files`; without files, the built-in ones."""
     modules = [_import_file(path) for path in files] or [
-        importlib.import_module(f"ricci.bench.workloads.{name}") for name in ("paper", "custom", "library")
+        importlib.import_module(f"ricci.bench.workloads.{name}") for name in ("paper", "custom", "library", "more")
     ]
     groups = [value for module in modules for value in vars(module).values() if isinstance(value, Group)]
     return {workload.name: workload for group in groups for workload in group.workloads}
 
 
 def select(workloads: Iterable[Workload], patterns: Sequence[str]) -> list[Workload]:
-    """Those whose name or group matches a shell pattern; all, if there is none."""
+    """Those whose name or group matches a shell pattern; with none, all but the group "more"."""
 
     def matches(workload: Workload, pattern: str) -> bool:
         names = workload.name, workload.group, workload.group.partition("/")[0]
@@ -166,4 +166,6 @@ def select(workloads: Iterable[Workload], patterns: Sequence[str]) -> list[Workl
     for pattern in patterns:
         if not any(matches(workload, pattern) for workload in known):
             raise ricci.Error(f"no workload or group is called {pattern!r}; `ricci bench --list` names them")
-    return [workload for workload in known if any(matches(workload, pattern) for pattern in patterns or ["*"])]
+    if not patterns:
+        return [workload for workload in known if not matches(workload, "more")]
+    return [workload for workload in known if any(matches(workload, pattern) for pattern in patterns)]
