@@ -12,9 +12,14 @@ namespace nb = nanobind;
 
 [[nodiscard]] nb::tuple to_tuple(std::span<const std::int64_t> numbers);
 
+/// A stream's address, or an object with `__cuda_stream__`.
+[[nodiscard]] void* stream_from(nb::handle stream);
+
 void bind_spec(nb::module_& module);
 void bind_executor(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_cuda_module(nb::module_& module);
+void bind_profiler(nb::module_& module);
 void bind_environment(nb::module_& module);
 void bind_symbolic_shapes(nb::module_& module);
 void bind_xla(nb::module_& module);

@@ -53,6 +53,8 @@ NB_MODULE(_core, module) {
   bind_spec(module);
   bind_executor(module);
   bind_function(module);
+  bind_cuda_module(module);
+  bind_profiler(module);
   bind_environment(module);
   bind_symbolic_shapes(module);
   bind_xla(module);

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 from ricci._core import (
+    CudaKernel,
+    CudaModule,
     Error,
     Executor,
     KernelInfo,
@@ -28,14 +30,18 @@ from ricci._core import (
 from ricci._core import version as __version__
 from ricci._einsum import einsum
 from ricci._function import Function, Module, define, load
+from ricci._profiler import Profiler
 
 __all__ = [
+    "CudaKernel",
+    "CudaModule",
     "Error",
     "Executor",
     "Function",
     "KernelInfo",
     "Module",
     "Profile",
+    "Profiler",
     "Spec",
     "TuneProgress",
     "TuningRecord",
