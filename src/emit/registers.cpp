@@ -4,16 +4,16 @@
 
 #include "base/overloaded.h"
 #include "index/analysis.h"
-#include "lower/operands.h"
+#include "lower/passes/statements.h"
 
 namespace ricci::emitter {
 namespace {
 
 void find_outliving(const Block& block, std::vector<bool> declared, std::vector<bool>& outliving) {
   for (const Statement& statement : block) {
-    for (const Register value : registers_read(statement)) outliving[value] = outliving[value] || !declared[value];
-    for (const Register value : registers_written(statement)) declared[value] = true;
-    for (const Block* inner : blocks_in(statement)) find_outliving(*inner, declared, outliving);
+    for_each_operand(statement, [&](Register value) { outliving[value] = outliving[value] || !declared[value]; });
+    for_each_result(statement, [&](Register value) { declared[value] = true; });
+    for_each_block(statement, [&](const Block& inner) { find_outliving(inner, declared, outliving); });
   }
 }
 
@@ -29,7 +29,7 @@ Variance::Variance(const Kernel& kernel, int lanes) : registers_(kernel.register
   mark(kernel.thread, lanes > 1);
   while (changed_) {
     changed_ = false;
-    spread(kernel.body);
+    for_each_statement(kernel.body, [this](const Statement& statement) { spread(statement); });
   }
 }
 
@@ -42,22 +42,18 @@ bool Variance::varies(const Guard& guard) const {
   return std::ranges::any_of(guard.tests(), [this](const Index& test) { return varies(test); });
 }
 
-void Variance::spread(const Block& block) {
-  for (const Statement& statement : block) {
-    const bool reads_varying = std::ranges::any_of(registers_read(statement), [this](Register r) { return varies(r); });
-    for (const Register result : registers_written(statement)) mark(result, reads_varying);
-    statement.visit(Overloaded{
-        [&](const IndexValue& it) { mark(it.result, varies(it.index)); },
-        [&](const Test& it) { mark(it.result, varies(it.guard)); },
-        [&](const Let& it) { mark(it.variable, varies(it.value)); },
-        [&](const LetFromValue& it) { mark(it.variable, reads_varying); },
-        [&](const Load& it) {
-          for (const Register result : it.results) mark(result, varies(it.offset) || varies(it.guard));
-        },
-        [](const auto&) {},
-    });
-    for (const Block* inner : blocks_in(statement)) spread(*inner);
-  }
+void Variance::spread(const Statement& statement) {
+  bool varying = statement.visit(Overloaded{
+      [&](const IndexValue& it) { return varies(it.index); },
+      [&](const Test& it) { return varies(it.guard); },
+      [&](const Let& it) { return varies(it.value); },
+      [&](const Load& it) { return varies(it.offset) || varies(it.guard); },
+      [](const auto&) { return false; },
+  });
+  for_each_operand(statement, [&](Register value) { varying = varying || varies(value); });
+  for_each_result(statement, [&](Register result) { mark(result, varying); });
+  if (const auto* let = statement.as<Let>()) mark(let->variable, varying);
+  if (const auto* let = statement.as<LetFromValue>()) mark(let->variable, varying);
 }
 
 void Variance::mark(Register value, bool varying) {

@@ -22,7 +22,7 @@ class Variance {
   [[nodiscard]] bool varies(const Guard& guard) const;
 
  private:
-  void spread(const Block& block);
+  void spread(const Statement& statement);
   void mark(Register value, bool varying);
   void mark(const Index& variable, bool varying);
 

@@ -6,37 +6,32 @@
 #include <utility>
 
 #include "base/error.h"
-#include "lower/operands.h"
+#include "lower/passes/statements.h"
 #include "lower/print.h"
-#include "simulate/variables.h"
+#include "simulate/cluster.h"
 #include "simulate/verify.h"
 
 namespace ricci::simulator {
 namespace {
 
-/// Positions in a cluster, in order.
-using Threads = std::vector<int>;
-
 /// Runs a kernel one cluster at a time. All its threads take each statement together, which is one of the legal
 /// orders; `Memory` finds the accesses that another order would change.
-class Launch {
+class Launch : Cluster {
  public:
   Launch(const Kernel& kernel, const Plan& plan, const Sizes& sizes, std::span<const Origin> origins, Clock& clock)
-      : kernel_(kernel),
+      : Cluster(kernel, plan.target),
         plan_(plan),
         sizes_(sizes),
         origins_(origins),
         clock_(clock),
-        block_threads_(kernel.threads()),
-        threads_(block_threads_ * kernel.cluster_size),
-        variables_(threads_),
-        registers_(kernel.registers.size()),
-        shared_bytes_(kernel.shared_bytes * kernel.cluster_size) {}
+        shared_bytes_(kernel.shared_bytes * kernel.cluster_size, junk) {}
 
   void run() {
     try {
       verify(kernel_, plan_.target);
-      verify_all(kernel_.body);
+      for_each_statement(kernel_.body,
+                         [&](const Statement& each) { verify(*(statement_ = &each), kernel_, plan_.target); });
+      statement_ = nullptr;
       const std::int64_t blocks = sizes_(kernel_.block.extent());
       if (blocks % kernel_.cluster_size != 0) fail("its {} blocks do not make whole clusters", blocks);
       for (const Buffer& buffer : kernel_.buffers) sizes_of_buffers_.push_back(sizes_(buffer.size));
@@ -52,14 +47,7 @@ class Launch {
   }
 
  private:
-  void verify_all(const Block& block) {
-    for (const Statement& statement : block) {
-      statement_ = &statement;
-      verify(statement, kernel_, plan_.target);
-      for (const Block* inner : blocks_in(statement)) verify_all(*inner);
-    }
-    statement_ = nullptr;
-  }
+  using Cluster::execute;
 
   void run_cluster(std::int64_t first_block) {
     first_thread_ = first_block * block_threads_;
@@ -104,57 +92,6 @@ class Launch {
     std::swap(active_, threads);
   }
 
-  template <typename Action>
-  void for_each(const Threads& threads, const Action& action) {
-    for (const int thread : threads) action(thread_ = thread);
-  }
-
-  std::vector<Maybe>& values_of(Register value) {
-    if (registers_[value].empty()) registers_[value].assign(threads_, {{kernel_.registers[value]}, false});
-    return registers_[value];
-  }
-
-  template <typename Formula>
-  void assign(Register result, const Formula& formula) {
-    std::vector<Maybe>& values = values_of(result);
-    for (const int thread : active_) values[thread] = formula(thread);
-  }
-
-  /// The emitters choose an index's width by its bounds, so these must hold.
-  template <typename Formula>
-  void define(const Index& variable, const Formula& formula) {
-    const Interval bounds = variable.bounds();
-    Numbers values(threads_, bounds.low);
-    for_each(active_, [&](int thread) {
-      const std::int64_t value = values[thread] = formula(thread);
-      if (value < bounds.low || value > bounds.high) {
-        fail("{} is {}, outside {} to {}", variable.name(), value, bounds.low, bounds.high);
-      }
-    });
-    variables_.define(variable, std::move(values));
-  }
-
-  Threads passing(const Guard& guard) {
-    Threads threads = active_;
-    for (const Index& test : guard.tests()) {
-      std::erase_if(threads, [values = variables_(test)](int thread) { return values[thread] < 0; });
-    }
-    return threads;
-  }
-
-  /// Fails unless each run of `size` threads is here as a whole or not at all.
-  void require_together(const Threads& threads, int size, std::string_view group) {
-    for (size_t at = 0; at < threads.size();) {
-      thread_ = threads[at];
-      const int in_block = thread_ % std::max(size, block_threads_);
-      const size_t count = std::min(size, std::max(size, block_threads_) - in_block);
-      at += count;
-      if (in_block % size != 0 || at > threads.size() || threads[at - 1] != thread_ + static_cast<int>(count) - 1) {
-        fail("it is divergent: only part of a {} gets here", group);
-      }
-    }
-  }
-
   /// The first of `count` elements that one thread accesses at once.
   std::pair<Memory&, Memory::Place> locate(BufferId id, std::int64_t offset, std::int64_t count, std::int64_t rank) {
     const Buffer& buffer = kernel_.buffers[id];
@@ -179,51 +116,6 @@ class Launch {
   [[nodiscard]] int own_rank() const { return thread_ / block_threads_; }
   static void advance(Memory::Place& place) { place.byte += bytes_of(place.type); }
 
-  void execute(const Constant& it) {
-    assign(it.result, [&](int) { return Maybe{it.value}; });
-  }
-
-  void execute(const Compute& it) {
-    std::array<const Maybe*, 4> inputs{};
-    std::ranges::transform(it.operands, inputs.begin(), [&](Register value) { return values_of(value).data(); });
-    const DType type = kernel_.registers[it.result];
-    const size_t arity = it.operands.size();
-    assign(it.result, [&](int thread) {
-      std::array<Scalar, 4> operands;
-      bool defined = true;
-      bool decided = false;  // By one operand, whatever the other is.
-      for (size_t at = 0; at < arity; ++at) {
-        const Maybe& input = inputs[at][thread];
-        operands[at] = input.value;
-        defined = defined && input.defined;
-        decided = decided || (input.defined && it.op == (input.value.bits == 0 ? Op::logical_and : Op::logical_or));
-      }
-      if (it.op == Op::select && inputs[0][thread].defined) return inputs[operands[0].bits != 0 ? 1 : 2][thread];
-      return Maybe{evaluate(it.op, type, std::span(operands).first(arity)), defined || decided};
-    });
-  }
-
-  void execute(const IndexValue& it) {
-    const Variables::Values values = variables_(it.index);
-    assign(it.result, [&](int thread) { return Maybe{Scalar::integer(values[thread], kernel_.registers[it.result])}; });
-  }
-
-  void execute(const Test& it) {
-    assign(it.result, [](int) { return Maybe{{DType::boolean, 0}}; });
-    for (const int thread : passing(it.guard)) registers_[it.result][thread].value.bits = 1;
-  }
-
-  void execute(const Let& it) {
-    define(it.variable, [values = variables_(it.value)](int thread) { return values[thread]; });
-  }
-
-  void execute(const LetFromValue& it) {
-    define(it.variable, [&values = values_of(it.value)](int thread) {
-      if (!values[thread].defined) fail("an undefined value becomes an index");
-      return values[thread].value.as_integer();
-    });
-  }
-
   void execute(const Load& it) {
     for (const Register result : it.results) assign(result, [&](int) { return Maybe{{kernel_.registers[result]}}; });
     const Variables::Values offsets = variables_(it.offset);
@@ -236,9 +128,13 @@ class Launch {
         advance(place);
       }
     });
+    for (const int thread : in_doubt(it.guard, it.offset)) {
+      for (const Register result : it.results) registers_[result][thread].defined = false;
+    }
   }
 
   void execute(const Store& it) {
+    for_each(in_doubt(it.guard, it.offset), [](int) { fail("an undefined value decides where or whether it stores"); });
     const bool global = kernel_.buffers[it.buffer].space == Space::global;
     const Variables::Values offsets = variables_(it.offset);
     for_each(passing(it.guard), [&](int thread) {
@@ -252,18 +148,8 @@ class Launch {
     });
   }
 
-  void execute(const Shuffle& it) {
-    require_together(active_, std::min(plan_.target.lanes, block_threads_), "warp");
-    const std::vector<Maybe> sent = values_of(it.value);
-    assign(it.result, [&](int thread) {
-      const int in_block = thread % block_threads_;
-      const int source = in_block ^ it.lane_mask;
-      return source < block_threads_ ? sent[thread - in_block + source] : Maybe{sent[thread].value, false};
-    });
-  }
-
   void execute(const Barrier& it) {
-    require_together(active_, it.cluster ? threads_ : block_threads_, it.cluster ? "cluster" : "block");
+    require_together(it.cluster ? threads_ : block_threads_, it.cluster ? "cluster" : "block");
     if (it.cluster) return clock_.cluster_barrier();
     for (size_t at = 0; at < active_.size(); at += block_threads_) clock_.block_barrier(active_[at] / block_threads_);
   }
@@ -276,7 +162,10 @@ class Launch {
       std::array<Maybe, 16> values{};
       if (std::ranges::binary_search(reading, thread)) {
         auto [memory, place] = locate(it.source, sources[thread], it.elements, 0);
-        for (int at = 0; at < it.elements; ++at, advance(place)) values.at(at) = memory.load(place, clock_);
+        for (int at = 0; at < it.elements; ++at, advance(place)) {
+          values.at(at) = memory.load(place, clock_);
+          values.at(at).defined = values.at(at).defined && sources.is_defined(thread);
+        }
       }
       auto [memory, place] = locate(it.target, targets[thread], it.elements, own_rank());
       for (int at = 0; at < it.elements; ++at, advance(place)) {
@@ -343,12 +232,11 @@ class Launch {
 
   /// A CPU masks only memory accesses, so the lanes that skip a block lose the registers that it assigns.
   void spoil(const Block& block, const Threads& threads) {
-    for (const Statement& statement : block) {
-      for (const Register result : registers_written(statement)) {
+    for_each_statement(block, [&](const Statement& statement) {
+      for_each_result(statement, [&](Register result) {
         for (const int thread : threads) values_of(result)[thread].defined = false;
-      }
-      for (const Block* inner : blocks_in(statement)) spoil(*inner, threads);
-    }
+      });
+    });
   }
 
   /// One thread's unfinished copies, each under the number of its group.
@@ -357,25 +245,18 @@ class Launch {
     int groups = 0;
   };
 
-  const Kernel& kernel_;
   const Plan& plan_;
   const Sizes& sizes_;
   std::span<const Origin> origins_;
   Clock& clock_;
-  int block_threads_;
-  int threads_;
   Numbers sizes_of_buffers_;
 
-  Variables variables_;
-  std::vector<std::vector<Maybe>> registers_;
   std::vector<std::byte> shared_bytes_;
   std::vector<Memory> shared_;
   std::vector<Copies> copies_;
 
-  Threads active_;
   std::int64_t first_thread_ = 0;
-  int thread_ = 0;                        ///< The one that an error is about,
-  const Statement* statement_ = nullptr;  ///< and where it is.
+  const Statement* statement_ = nullptr;  ///< The one that an error is about.
 };
 
 }  // namespace

@@ -35,6 +35,9 @@ class Clock {
   int block_threads_ = 1;
 };
 
+/// What undefined memory holds: too large to pass for a subscript.
+constexpr std::byte junk{0x7b};
+
 /// A value that may never have been given one.
 struct Maybe {
   Scalar value;

@@ -58,7 +58,7 @@ std::optional<std::string> simulate(const Plan& plan, std::span<const DLTensor> 
     fail("{} takes {} tensors, not {}", plan.name, plan.arguments.size(), arguments.size());
   }
   const Sizes sizes(plan.symbols, plan.assumptions, arguments);
-  std::vector<std::byte> workspace_bytes(sizes(plan.workspace_bytes));
+  std::vector<std::byte> workspace_bytes(sizes(plan.workspace_bytes), simulator::junk);
   Memory workspace(workspace_bytes, narrowest_in_workspace(plan), false);
   std::int32_t status = 0;
   Memory status_memory(std::as_writable_bytes(std::span(&status, 1)), sizeof status, true);

@@ -22,16 +22,21 @@ std::int64_t combine(Atom::Kind kind, std::int64_t left, std::int64_t right) {
 
 }  // namespace
 
-void Variables::define(const Index& leaf, Numbers values) {
+bool Variables::Values::is_defined(int thread) const {
+  return std::ranges::none_of(entry->leaves,
+                              [&](const Entry* leaf) { return std::ranges::binary_search(leaf->undefined, thread); });
+}
+
+void Variables::define(const Index& leaf, Numbers values, std::vector<int> undefined) {
+  has_undefined_ = has_undefined_ || !undefined.empty();
   Entry& entry = entries_[leaf.atom()->hash];
-  hidden_.emplace_back(&entry, std::exchange(entry.values, std::move(values)));
-  entry.stamp = ++stamps_;
+  hidden_.emplace_back(&entry, std::exchange(entry, {std::move(values), ++stamps_, {}, std::move(undefined)}));
 }
 
 void Variables::forget_since(std::size_t mark) {
   for (; hidden_.size() > mark; hidden_.pop_back()) {
-    auto& [entry, values] = hidden_.back();
-    entry->values = std::move(values);
+    auto& [entry, earlier] = hidden_.back();
+    *entry = std::move(earlier);
     entry->stamp = ++stamps_;
   }
 }
@@ -74,7 +79,7 @@ Variables::Values Variables::operator()(const Index& index) {
       }
     }
   }
-  return {entry.values.data(), index.offset()};
+  return {entry.values.data(), index.offset(), &entry};
 }
 
 }  // namespace ricci::simulator

@@ -14,10 +14,14 @@ using Numbers = std::vector<std::int64_t>;
 
 /// The index variables in scope, and the expressions of them, which are evaluated for all threads at once.
 class Variables {
+  struct Entry;
+
  public:
   explicit Variables(int threads) : threads_(threads) {}
 
-  void define(const Index& leaf, Numbers values);
+  /// `undefined` lists, in order, the threads whose values came from undefined ones.
+  void define(const Index& leaf, Numbers values, std::vector<int> undefined = {});
+  [[nodiscard]] bool has_undefined() const { return has_undefined_; }
 
   /// `forget_since(mark())` undoes the definitions in between.
   [[nodiscard]] std::size_t mark() const { return hidden_.size(); }
@@ -27,7 +31,9 @@ class Variables {
   struct Values {
     const std::int64_t* varying;
     std::int64_t offset;
+    const Entry* entry;
     std::int64_t operator[](int thread) const;
+    [[nodiscard]] bool is_defined(int thread) const;
   };
   [[nodiscard]] Values operator()(const Index& index);
 
@@ -36,6 +42,7 @@ class Variables {
     Numbers values;  ///< None, for a leaf out of scope.
     std::uint64_t stamp = 0;
     std::vector<const Entry*> leaves;
+    std::vector<int> undefined;
   };
 
   const Numbers& atom(const Term& term);
@@ -45,7 +52,8 @@ class Variables {
   int threads_;
   std::uint64_t stamps_ = 0;
   std::unordered_map<std::uint64_t, Entry> entries_;
-  std::vector<std::pair<Entry*, Numbers>> hidden_;
+  std::vector<std::pair<Entry*, Entry>> hidden_;
+  bool has_undefined_ = false;
 };
 
 inline std::int64_t Variables::Values::operator[](int thread) const {

@@ -100,8 +100,17 @@ TEST_F(Simulator, AnUndefinedValueMayBeDiscardedButNotStored) {
 }
 
 TEST_F(Simulator, AnUndefinedValueIsNoAddress) {
-  add(LetFromValue{Index::variable("row", 8), fresh(DType::int32)});
-  EXPECT_THAT(outcome(), HasSubstr("an undefined value becomes an index"));
+  const Register junk = load(shared(4, DType::int32), thread);
+  const Index row = Index::variable("row", 8);
+  add(LetFromValue{row, compute(Op::modulo, DType::int32, {junk, constant(8, DType::int32)})});
+  const Register loaded = load(in, row);
+  EXPECT_EQ(outcome(), "accepted");
+  store(out, own, loaded);
+  EXPECT_THAT(outcome(), HasSubstr("it stores an undefined value"));
+  kernel.body.back() = Store{{loaded}, out, row};
+  EXPECT_THAT(outcome(), HasSubstr("an undefined value decides where or whether it stores"));
+  kernel.body[3] = LetFromValue{row, junk};
+  EXPECT_THAT(outcome(), HasSubstr("outside 0 to 7"));
 }
 
 TEST_F(Simulator, AVariableStaysWithinItsBounds) {
