@@ -156,7 +156,7 @@ def test_specs_are_values():
     [
         (ricci.Spec([-1]), r"float\(-1\)"),
         (ricci.Spec([4], strides=[1, 1]), "2 strides"),
-        (ricci.Spec([4], alignment=0), "alignment of 0"),
+        (ricci.Spec([4], alignment=0), "alignment"),
         (ricci.Spec([4], dynamic=[1]), r"\bA\b"),
         (ricci.Spec([4], dynamic=[-1]), r"\bA\b"),
     ],

@@ -126,6 +126,11 @@ def test_the_backward_pass_is_checked_and_timed_beside_pytorchs(tmp_path, device
     assert [(row["error"] < 1e-5, "peak_bytes" in row) for row in rows_of(out)] == [(True, device == "cuda")] * 2
 
 
+def test_call_overheads_are_timed_beside_the_frameworks_own(device):
+    lines = [line.rsplit(None, 2) for line in bench("--calls", "--device", device).stdout.splitlines()[1:]]
+    assert {"Function, out=", "a + b"} <= {name for name, tensors, us in lines if tensors == "torch" and float(us) > 0}
+
+
 def test_a_users_workloads_run_on_past_crashes_and_hangs(tmp_path):
     (tmp_path / "extra.py").write_text(EXTRA)
     (tmp_path / "extra.tc").write_text("def double_it(float(N) X) -> (Y) { Y(i) = 2 * X(i) }")

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import ricci
-from ricci.bench.report import progress, read_rows, report
+from ricci.bench.report import layout, progress, read_rows, report
 from ricci.bench.task import PEER_PACKAGES, RICCI_VARIANTS, Row, Task, key_of
 from ricci.bench.workers import run_tasks
 from ricci.bench.workload import Workload, load_workloads, select
@@ -38,6 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--jobs", type=int, default=max(1, len(os.sched_getaffinity(0)) // 2), help="compiles that run side by side")
     add("--timeout", type=float, metavar="SECONDS", help="give a measurement up after this long, tuning aside")
     add("--quiet", action="store_true", help="print only failures and the table")
+    add("--calls", action="store_true", help="time the host's share of one tiny call, in place of the workloads")
     add("--list", action="store_true", help="list the workloads and their shapes")
     add("--report", type=Path, nargs="+", metavar="FILE", help="print the table of earlier results")
 
@@ -50,7 +51,7 @@ def _replayable(path: Path, device: str) -> dict[str, str]:
 
 
 def _plan(options: Namespace, workloads: list[Workload]) -> list[Task]:
-    device = options.device or ("cuda" if ricci.gpu_count() else "cpu")
+    device = options.device
     schedules = _replayable(options.replay, device) if options.replay else {}
     peers = options.peers
     if peers == []:
@@ -135,6 +136,14 @@ def main(options: Namespace) -> int:
         return 0
     if not importlib.util.find_spec("torch"):
         raise ricci.Error("the benchmark checks and times with PyTorch: pip install torch")
+    options.device = options.device or ("cuda" if ricci.gpu_count() else "cpu")
+    if options.device == "cuda" and not ricci.gpu_count():
+        raise ricci.Error("there is no GPU here; use --device cpu")
+    if options.calls:
+        from ricci.bench.calls import call_overheads
+
+        print(layout(call_overheads(options.device)))
+        return 0
     if options.backward and options.replay:
         raise ricci.Error("--replay takes the schedules of forward passes only")
     if options.resume and not options.out:

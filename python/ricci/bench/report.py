@@ -52,7 +52,7 @@ def _baselines(results: Results, recorded: dict[str, str]) -> dict[str, float]:
     return times | ({"floor": floors[0]} if floors else {})
 
 
-def _layout(lines: Sequence[Sequence[str]]) -> str:
+def layout(lines: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
 
@@ -103,7 +103,7 @@ class _Table:
             ratios = [self.ratio(name, self.variants[-1], column) for column in columns]
             times = [cell(results, variant) for variant in (*self.variants, *self.peers)]
             lines.append([name, *times, *(f"{ratio:.2f}x" if ratio else "-" for ratio in ratios)])
-        return _layout(lines)
+        return layout(lines)
 
     def summary(self) -> str:
         def cell(names: list[str], variant: str, column: str) -> str:
@@ -117,7 +117,7 @@ class _Table:
                 seconds = f"{median(self.results[name][variant]['compile_s'] for name in right):.2f}" if right else "-"
                 cells = [cell(names, variant, column) for column in self.columns]
                 lines.append([f"{variant} {group}", f"{len(right)}/{len(names)}", seconds, *cells])
-        return _layout(lines)
+        return layout(lines)
 
 
 def report(rows: Iterable[Row]) -> str:
