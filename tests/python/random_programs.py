@@ -67,6 +67,8 @@ class RandomProgram:
         """Adds a statement over these extents, and returns its right side at every point."""
         self.grid = dict(zip("ijkl", torch.meshgrid(*map(torch.arange, extents), indexing="ij"), strict=False))
         text, value = self.expression(self.random.randint(1, 3))
+        if operator.startswith("*="):  # A huge product would leave no digits for a later sine.
+            text, value = f"cos({text})", value.cos()
         ranges = ", ".join(f"{index} in 0:{extent}" for index, extent in zip(self.grid, extents, strict=False))
         self.lines.append(f"  {target} {operator} {text} where {ranges}")
         return value
