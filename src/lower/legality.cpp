@@ -32,7 +32,7 @@ void check_nest(const Nest& nest, const std::set<std::string>& axes) {
 
 void check_threads(const KernelSchedule& schedule, const Target& target) {
   const Nest& leader = schedule.leader;
-  const std::int64_t threads = leader.count(Level::warp) * leader.count(Level::lane);
+  const std::int64_t threads = schedule.threads();
   const std::int64_t cluster = leader.count(Level::cluster);
   if (cluster > 1 && target.sm < 90) fail("{} has no clusters", target.name);
   if (cluster > largest_cluster) fail("a cluster has {} blocks, and the limit is {}", cluster, largest_cluster);
@@ -47,6 +47,26 @@ void check_threads(const KernelSchedule& schedule, const Target& target) {
   if (schedule.min_blocks > target.max_blocks_per_core ||
       ceil_div(threads, target.lanes) * target.lanes * schedule.min_blocks > target.max_threads_per_core) {
     fail("{} blocks of {} threads do not fit in a multiprocessor", schedule.min_blocks, threads);
+  }
+}
+
+void check_tensor_cores(const Stage& stage, const KernelSchedule& schedule, const Target& target) {
+  if (schedule.tma && (target.sm < 90 || schedule.depth < 2 || schedule.threads() % 32 != 0))
+    fail("'tma' needs sm_90 or later, a depth of 2 or more, and whole warps");
+  if (!schedule.uses_tensor_cores()) return;
+  if (schedule.mma && (schedule.wgmma || target.sm < 80)) fail("'mma' needs sm_80 or later, and rules out 'wgmma'");
+  if (schedule.wgmma && (target.sm != 90 || schedule.threads() % 128 != 0))
+    fail("'wgmma' needs sm_90, and warps in fours");
+  const std::vector<Split>& splits = schedule.leader.splits;
+  std::multiset<int> lanes;
+  std::multiset<int> output_lanes;
+  for (const Split& split : splits) {
+    lanes.insert(split[Level::lane]);
+    if (std::ranges::count(stage.axes, split.axis, &Index::name) > 0) output_lanes.insert(split[Level::lane]);
+  }
+  if (lanes.count(1) + lanes.count(4) + lanes.count(8) < splits.size() || !lanes.contains(4) || !lanes.contains(8) ||
+      output_lanes.count(4) > 1 || output_lanes.count(8) > 1) {
+    fail("on tensor cores, some axes have 'lane 8', others 'lane 4', and no two axes of a result have the same");
   }
 }
 
@@ -137,6 +157,7 @@ void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const
     check_nest(staging.nest, axes);
   }
   check_threads(schedule, target);
+  check_tensor_cores(*graph[written.front()].stage, schedule, target);
   check_followers(prepared, schedule, written);
   check_scatter(graph, *graph[written.front()].stage, schedule);
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr std::array passes{
     widen_accesses,
     copy_asynchronously,  // Only whole vectors are worth copying.
-    allocate_shared,
+    join_matrix_loads,   split_off_producer, allocate_shared,
     insert_barriers,  // Buffers that overlap race too.
     pipeline_loops,
     peel_edges,  // Last, since it copies code.

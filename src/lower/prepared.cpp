@@ -121,6 +121,32 @@ void protect_old_contents(const Graph& graph, std::vector<Facts>& facts) {
   }
 }
 
+void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    const auto& stage = graph[id].stage;
+    if (!stage || stage->scatter || stage->reducer != Reducer::sum) continue;
+    facts[id].matrix = as_matrix_form(graph, stage->body);
+    const auto& shifted = facts[id].shifted;
+    if (facts[id].matrix && shifted && shifted->weight)
+      facts[id].shifted_matrix = as_matrix_form(graph, *shifted->weight);
+  }
+  // A temporary that is only ever such a factor may as well be stored in 16 bits.
+  for (TensorId id = 0; id < graph.size(); ++id) {
+    const auto is_inside = [&](const Expr& factor) {
+      return !(factor->is_read() && factor->tensor == id) &&
+             std::ranges::any_of(reads_in(factor), [&](const Expr& read) { return read->tensor == id; });
+    };
+    const auto only_multiplies = [&](TensorId consumer) {
+      const auto& form = facts[consumer].matrix;
+      return form && form->type == graph[id].dtype && std::ranges::none_of(form->products, [&](const auto& factors) {
+               return std::ranges::any_of(factors, is_inside);
+             });
+    };
+    if (!facts[id].must_be_stored && std::ranges::all_of(facts[id].consumers, only_multiplies))
+      facts[id].stored = graph[id].dtype;
+  }
+}
+
 void count_waves(const Graph& graph, std::vector<Facts>& facts) {
   std::vector<std::map<std::uint64_t, int>> finished(graph.size());  // By the hash of the reduction axes.
   for (TensorId id = 0; id < graph.size(); ++id) {
@@ -237,6 +263,7 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   }
   find_homes(rewritten, facts);
   protect_old_contents(rewritten, facts);
+  find_matrix_forms(rewritten, facts);
   count_waves(rewritten, facts);
   return {std::move(rewritten), std::move(facts)};
 }

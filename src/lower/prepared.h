@@ -1,5 +1,6 @@
 #pragma once
 #include "graph/graph.h"
+#include "graph/rewrite/matrix_form.h"
 #include "graph/rewrite/one_pass.h"
 #include "schedule/schedule.h"
 
@@ -30,6 +31,8 @@ struct Facts {
   int wave = 0;
   std::optional<ShiftedSum> shifted;
   std::optional<Scaled> scaled_max;  ///< The body of a maximum that shifts a sum.
+  std::optional<MatrixForm> matrix;
+  std::optional<MatrixForm> shifted_matrix;  ///< That of a shifted sum's weight.
   std::vector<Index> live;  ///< A term counts only where none of these is negative; as a shifted sum, if it is one.
   std::vector<CheckedRead> checks;
 };

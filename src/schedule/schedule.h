@@ -71,7 +71,16 @@ struct KernelSchedule {
   bool split_edges = false;     ///< Blocks that touch no edge run a copy of the body that has no guards.
   bool through_shared = false;  ///< The leader's tile is gathered in shared memory, and stored in order.
   bool exclusive = false;       ///< A scatter's colliding axes stay in one thread, so it needs no atomics.
+  /// Sums of 16-bit products run on tensor cores, a warp or four warps at a time. All the axes that have
+  /// `lane 8` then share one digit of the lane's number, and those that have `lane 4` the other.
+  bool mma = false;
+  bool wgmma = false;
+  bool tma = false;  ///< A producer thread fills the loops' boxes, with the copy engine.
 
+  [[nodiscard]] bool uses_tensor_cores() const { return mma || wgmma; }
+  [[nodiscard]] std::int64_t threads() const {
+    return leader.count(Level::warp) * (uses_tensor_cores() ? 32 : leader.count(Level::lane));
+  }
   bool operator==(const KernelSchedule&) const = default;
 };
 

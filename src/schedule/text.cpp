@@ -60,6 +60,9 @@ void for_each_setting(auto& kernel, const auto& field)
   field("split_edges", kernel.split_edges, false);
   field("through_shared", kernel.through_shared, false);
   field("exclusive", kernel.exclusive, false);
+  field("mma", kernel.mma, false);
+  field("wgmma", kernel.wgmma, false);
+  field("tma", kernel.tma, false);
 }
 
 std::string line(std::string_view head, const auto& item) {

@@ -23,14 +23,18 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
   constexpr double register_file = 65536;
   const double warps = std::ceil(features.threads / 32.0);
   Estimate estimate;
-  const double cap =
-      std::min(255.0, std::floor(register_file / (std::ceil(warps * features.min_blocks / 4) * 4 * 32) / 8) * 8);
+  const double launched = warps + features.producer_threads / 32.0;
+  const double share =
+      std::min(255.0, std::floor(register_file / (std::ceil(launched * features.min_blocks / 4) * 4 * 32) / 8) * 8);
+  const double cap = features.body_registers > 0 ? features.body_registers : share;
   estimate.registers = std::min(cap, std::ceil((1.1 * features.registers + 14) / 8) * 8);
   estimate.spilled = std::max(0.0, features.registers + 6 - cap);
-  estimate.resident_blocks = std::max(
-      1.0, std::floor(std::min({std::floor(register_file / 4 / (32 * estimate.registers)) * 4 / warps,
-                                (static_cast<double>(target.max_shared_bytes) + 1024) / (features.shared_bytes + 1024),
-                                target.max_threads_per_core / (32 * warps), 1.0 * target.max_blocks_per_core})));
+  const double by_registers =
+      std::floor(register_file / 4 / (32 * (features.body_registers > 0 ? share : estimate.registers))) * 4 / launched;
+  const double by_shared = (static_cast<double>(target.max_shared_bytes) + 1024) / (features.shared_bytes + 1024);
+  estimate.resident_blocks =
+      std::max(1.0, std::floor(std::min({by_registers, by_shared, target.max_threads_per_core / (32 * launched),
+                                         1.0 * target.max_blocks_per_core})));
 
   Work work = features.work;
   const double spills = work.issued * estimate.spilled / (features.registers + 1);
@@ -45,7 +49,7 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
 
   const double cycle = 1 / target.clock_hz;
   const double double_cycles = target.sm % 10 == 0 && target.sm <= 100 ? 0.5 : 16;
-  const double matrix_rate = target.sm >= 90 ? 3400 : 1024;
+  const double matrix_rate = target.sm == 90 || target.sm == 100 ? 1700 : target.sm == 80 ? 1024 : 256;
   const double fetch =
       1 + 0.1 * std::clamp(std::log2(features.statements / 2000), 0.0, 3.0);  // Long code misses the instruction cache.
   estimate.arithmetic = cycle * blocks * warps * busiest *
@@ -56,7 +60,8 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
       features.block_bytes * std::max(cycle * blocks / 48, features.blocks / (1.7 * target.memory_bytes_per_second));
   estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
   estimate.latency = cycle * waves *
-                     (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) + 250);
+                     (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) +
+                      4 * work.matrix / matrix_rate + 250);
   const double dispatch = cycle * blocks * (60 + 2 * warps);
   estimate.seconds =
       launch_seconds +

@@ -55,6 +55,7 @@ class Counter {
 
   Features count() {
     const Tally tally = walk(kernel_.body);
+    walk(kernel_.producer);
     Features features{.blocks = static_cast<double>(typical(graph_, kernel_.block.extent())),
                       .threads = kernel_.threads(),
                       .cluster_size = kernel_.cluster_size,
@@ -63,6 +64,8 @@ class Counter {
                       .statements = tally.statements,
                       .work = tally.work,
                       .latency = tally.latency};
+    features.producer_threads = kernel_.producer_threads;
+    features.body_registers = kernel_.body_registers;
     features.registers = live_registers(kernel_) + std::min(1.5 * static_cast<double>(most_addresses_), 48.0);
     add_traffic(features);
     return features;
@@ -184,7 +187,7 @@ class Counter {
       if (changing_.contains(leaf.hash)) changing_.insert(let.variable.atom()->hash);
     });
     spans_[let.variable.atom()->hash] = std::min(span, static_cast<double>(typical(graph_, let.variable.extent())));
-    if (mentions(value, kernel_.block))
+    if (mentions(value, kernel_.block) && std::ranges::count(grid_, let.variable) == 0)
       grid_.push_back(let.variable);
     else if (!counters_.empty() && mentions(value, counters_.back().first))
       aliases_.insert(let.variable.atom()->hash);
@@ -278,9 +281,10 @@ class Counter {
   }
 
   void count(const Load& load, const Statement& statement, Tally& tally) {
-    const double latency = count_access(load.buffer, load.offset, load.guard, load.results.size(), false, tally) +
-                           (load.cluster_rank ? timing_.cache : 0);
-    count_conversion(load.buffer, load.results.size(), 1, tally);
+    const double latency =
+        count_access(load.buffer, load.offset, load.guard, load.results.size() * (load.packed ? 2 : 1), false, tally) +
+        (load.cluster_rank ? timing_.cache : 0);
+    count_conversion(load.buffer, load.results.size(), load.packed ? 0 : 1, tally);
     if (load.cluster_rank) tally.work.shared += 3 * static_cast<double>(load.results.size());
     for (const Register each : load.results) sources_[each] = &load.offset;
     flow(statement, is_prefetching_ ? 0 : latency);
@@ -300,6 +304,8 @@ class Counter {
 
   void count(const AsyncCopy& copy, const Statement& /*statement*/, Tally& tally) {
     copy_latency_ = count_access(copy.source, copy.source_offset, copy.guard, copy.elements, false, tally);
+    kind_of(copy.source, copy.source_offset, copy.elements, false).stream->bypasses_cache =
+        copy.elements * bytes_of(kernel_.buffers[copy.source].dtype) == 16;
     count_access(copy.target, copy.target_offset, {}, copy.elements, true, tally);
   }
 
@@ -313,7 +319,61 @@ class Counter {
     wait(barrier.cluster ? 2 * timing_.cache : timing_.barrier);
   }
 
-  void count(const auto& /*other*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
+  void count(const Pack& /*pack*/, const Statement& statement, Tally& tally) {
+    tally.work.add({.issued = 1, .logic = 1}, 1);
+    flow(statement, timing_.arithmetic);
+  }
+
+  void count(const LoadMatrices& load, const Statement& statement, Tally& tally) {
+    count_index(load.offset, tally);
+    LaneValues rows = lanes_(load.offset.variable_part());
+    for (size_t lane = 0; lane < rows.size(); ++lane)
+      rows[lane] = 2 * rows[lane % 8] + 4096 * static_cast<std::int64_t>(lane / 8);
+    const double passes = kernel_.buffers[load.buffer].swizzle > 0 ? 1 : shared_passes(rows, 16) / 4.0;
+    tally.work.add({.issued = 1, .shared = passes * static_cast<double>(load.results.size())}, 1);
+    flow(statement, timing_.shared);
+  }
+
+  void count(const WarpProduct& /*product*/, const Statement& statement, Tally& tally) {
+    const double slowdown = target_.sm == 90 ? 1.5 : 1;  // Only four warps together reach its full rate.
+    tally.work.add({.issued = 1, .matrix = 16 * 8 * 16 * slowdown}, 1);
+    flow(statement, timing_.shared);
+  }
+
+  void count(const GroupProduct& product, const Statement& /*statement*/, Tally& tally) {
+    const double columns = 2.0 * static_cast<double>(product.results.size());
+    for (const GroupProduct::Step& step : product.steps)
+      tally.work.add(
+          {.issued = 2, .matrix = 16 * 16 * std::max(columns, 32.0), .shared = columns / 16 + (step.a ? 4 : 0)}, 1);
+    tally.statements += static_cast<double>(product.steps.size()) * 3;
+    wait(3 * timing_.shared);
+  }
+
+  /// The producer's work is not the body's, but its bytes count.
+  void count(const TensorCopy& copy, const Statement& /*statement*/, Tally& /*tally*/) {
+    const TensorMap& map = kernel_.tensor_maps[copy.map];
+    std::vector<Index> point = copy.corner;
+    double bytes = bytes_of(kernel_.buffers[map.buffer].dtype);
+    for (size_t dim = 0; dim < point.size(); ++dim) {
+      const Index within = Index::variable("box" + std::to_string(dim), map.box[dim]);
+      bytes *= spans_[within.atom()->hash] = map.box[dim];
+      point[dim] = point[dim] + within;
+    }
+    const Index offset = fixed(dot(point, map.strides));
+    Stream& stream = *kind_of(map.buffer, offset, 1, false).stream;
+    stream.constants.insert(offset.offset());
+    stream.requested += bytes * runs_ * target_.lanes / kernel_.threads();
+    stream.bypasses_cache = true;
+  }
+
+  void count(const Arrive& /*arrive*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 3; }
+
+  void count(const AwaitPhase& await, const Statement& /*statement*/, Tally& tally) {
+    tally.work.add({.issued = 4, .barriers = 1}, 1);
+    steps_ahead_ = static_cast<int>(await.signal.bounds().high - await.signal.bounds().low);
+    is_pipelined_ = true;
+    wait(timing_.barrier);
+  }
 
   void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
 
@@ -341,7 +401,8 @@ class Counter {
     const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
     double latency = step.latency - (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / copies));
     if (is_pipelined_) latency = std::max(latency, timing_.memory / steps_ahead_ - step.work.issued * timing_.issue);
-    wait(trips * (latency + timing_.branch / copies) + (is_pipelined_ ? timing_.memory : 0));
+    wait(trips * (latency + timing_.branch / copies) +
+         (is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? timing_.memory : 0));
     tally.work.add(step.work, trips);
     tally.work.add({.issued = 3, .logic = 2}, trips / copies);
     tally.statements += step.statements * copies;
@@ -388,7 +449,7 @@ class Counter {
               ? requested
               : std::min(requested, footprint(stream, stream.spans, bytes, timing_.sector_bytes) * stream.share);
       const bool stays = distinct * wave / target_.cores < static_cast<double>(target_.l1_bytes) / 2;
-      const double moved = stream.is_store && target_.is_gpu()
+      const double moved = (stream.is_store && target_.is_gpu()) || stream.bypasses_cache
                                ? requested
                                : std::min(requested, stays ? distinct : distinct * stream.repeats);
       features.block_bytes += moved * (stream.is_atomic ? 2 : 1);

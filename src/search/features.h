@@ -23,6 +23,8 @@ struct Work {
 struct Features {
   double blocks = 0;
   int threads = 0;
+  int producer_threads = 0;
+  int body_registers = 0;
   int cluster_size = 1;
   int min_blocks = 1;
   double shared_bytes = 0;

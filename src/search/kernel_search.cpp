@@ -15,7 +15,7 @@ namespace {
 
 /// The coarse decisions: what is staged where, and which axes have factors that span threads.
 std::uint64_t structure_of(const KernelSchedule& schedule) {
-  std::uint64_t hash = mix(schedule.one_pass, schedule.through_shared);
+  std::uint64_t hash = mix(mix(schedule.one_pass, schedule.through_shared), mix(schedule.tma, schedule.wgmma));
   for (const Staging& staging : schedule.staged) hash = mix(hash, hash_text(staging.nest.tensor + " " + staging.loop));
   for (const Split& split : schedule.leader.splits) {
     if (split[Level::lane] * split[Level::cluster] > 1)
@@ -40,7 +40,8 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
   add(0.3, schedule.depth);
   add(0.15, schedule.leader.unroll);
   add(0.25, schedule.min_blocks);
-  for (const bool flag : {schedule.one_pass, schedule.split_edges, schedule.through_shared, schedule.exclusive})
+  for (const bool flag : {schedule.one_pass, schedule.split_edges, schedule.through_shared, schedule.exclusive,
+                          schedule.mma, schedule.wgmma, schedule.tma})
     add(0.5, 1 + flag);
   for (const auto& tensor : space.stageable) {
     const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name,

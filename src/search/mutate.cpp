@@ -44,6 +44,8 @@ class Mutator {
                                               1.5,
                                               1,
                                               1.5};
+    if (schedule_.uses_tensor_cores())
+      weights = {weights[0], 1, 1.5, 2.5, 0, split_in(*nest_, axis.name)[Level::lane] == 4 && schedule_.mma ? 0.3 : 0};
     if (nest_ != &schedule_.leader)
       weights = {0, axis.is_output ? 0 : 0.2, 0, axis.is_output ? 0 : 0.5, axis.is_output ? 0 : 0.5, 1};
     return levels.at(*dice_.weighted(weights));
@@ -80,7 +82,9 @@ class Mutator {
     std::vector<std::pair<const AxisUse*, Level>> factors;
     for (const AxisUse& axis : axes_) {
       for (const Level level : levels) {
-        if (split_in(*nest_, axis.name)[level] > 1) factors.emplace_back(&axis, level);
+        const bool is_pattern =
+            schedule_.uses_tensor_cores() && level >= Level::lane && split_in(*nest_, axis.name)[Level::lane] > 1;
+        if (split_in(*nest_, axis.name)[level] > 1 && !is_pattern) factors.emplace_back(&axis, level);
       }
     }
     if (factors.empty()) return std::nullopt;
@@ -114,7 +118,7 @@ class Mutator {
       const auto [axis, level, factor] = *taken;
       const bool is_unrolled = level == Level::registers || level == Level::vector;
       const AxisUse& other = dice_.among(axes_);
-      const bool as_vector = nest_ != &schedule_.leader || dice_.chance(0.5);
+      const bool as_vector = nest_ != &schedule_.leader || (!schedule_.uses_tensor_cores() && dice_.chance(0.5));
       split_in(*nest_, other.name)[is_unrolled ? (as_vector ? Level::vector : Level::registers) : level] *= factor;
     }
   }
@@ -147,6 +151,8 @@ class Mutator {
                              1.0,
                              0.8,
                              scatters ? 0.3 : 0,
+                             space_.target.sm >= 90 && schedule_.depth > 1 ? 0.8 : 0,
+                             schedule_.uses_tensor_cores() && space_.target.sm == 90 ? 0.3 : 0,
                              axes_.empty() ? 0 : 0.6};
     switch (*dice_.weighted(weights)) {
       case 0: nest_->unroll = dice_.pick({1, 2, 4, 8, 16, 32}); break;
@@ -156,6 +162,8 @@ class Mutator {
       case 4: flip(schedule_.split_edges); break;
       case 5: flip(schedule_.through_shared); break;
       case 6: flip(schedule_.exclusive); break;
+      case 7: flip(schedule_.tma); break;
+      case 8: std::swap(schedule_.mma, schedule_.wgmma); break;
       default: {
         Split& split = split_in(*nest_, dice_.among(axes_).name);
         flip(dice_.chance(0.6) ? split.align : split.reverse);

@@ -24,7 +24,8 @@ double operations_in(const Prepared& prepared, TensorId id) {
   visit(stage.body, [&](const Expr& expr) {
     each += expr->kind != ExprNode::Kind::apply ? 0 : expr->op >= Op::acos && expr->op < Op::atan2 ? 5 : 1;
   });
-  return each * points_in(prepared, id);
+  constexpr double tensor_core_gain = 16;
+  return each * points_in(prepared, id) / (prepared.facts[id].matrix ? tensor_core_gain : 1);
 }
 
 /// Storing an element-wise stage pays only if it does some work, and that would be repeated.

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
+#include "graph/rewrite/stages.h"
 #include "search/space.h"
 
 namespace ricci {
@@ -225,10 +227,14 @@ std::string loop_for(const KernelSpace& space, const KernelSchedule& schedule, c
   for (const AxisUse& axis : axes) {
     const Split split = schedule.leader.split_of(axis.name);
     const std::int64_t steps = axis.is_output ? split[Level::serial] : ceil_div(axis.extent, split.tile());
+    const double is_inner = axis.is_output ? 1 : 1000;
     const double is_taken = std::ranges::count(schedule.staged, axis.name, &Staging::loop) > 0 ? 30 : 1;
-    weights.push_back(tensor.axes.contains(axis.name) && steps > 1 ? is_taken * static_cast<double>(axis.extent) : 0);
+    weights.push_back(
+        tensor.axes.contains(axis.name) && steps > 1 ? is_taken * is_inner * static_cast<double>(axis.extent) : 0);
   }
-  weights.push_back(16);
+  weights.push_back(
+      16 + 4 * std::accumulate(weights.begin(), weights.end(), 0.0) /
+               std::max(typical_product(space.prepared.graph, space.prepared.graph[tensor.id].shape) / 256, 16.0));
   const size_t chosen = *dice.weighted(weights);
   return chosen < axes.size() ? axes[chosen].name : "";
 }
@@ -247,6 +253,7 @@ void add_staging(const KernelSpace& space, KernelSchedule& schedule, const Kerne
 
 KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   const Graph& graph = space.prepared.graph;
+  if (!space.products.empty() && dice.chance(0.85)) return sample_for_tensor_cores(space, dice);
   KernelSchedule schedule = space.bare();
   schedule.one_pass = space.has_shifted_sum && dice.chance(0.6);
   schedule.split_edges = dice.chance(space.target.is_gpu() ? 0.15 : 0.7);
@@ -273,6 +280,7 @@ KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   for (Nest& follower : schedule.followers) sample_dealt(space, schedule, follower, dice);
   for (const auto* tensor : copied) add_staging(space, schedule, *tensor, dice);
   schedule.depth = space.target.is_gpu() ? dice.pick({1, 2, 2, 3, 3, 4}) : 1;
+  schedule.tma = space.target.sm >= 90 && dice.chance(0.1);
   space.tidy(schedule);
   return schedule;
 }

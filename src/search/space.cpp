@@ -37,6 +37,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
     if (this->in_memory[reader]) continue;
     const Facts& facts = prepared.facts[reader];
     has_shifted_sum = has_shifted_sum || (facts.shifted && !this->in_memory[facts.shifted->top]);
+    if (facts.matrix && target.sm >= 80) products.push_back(reader);
     std::vector<Read>& reads = reads_[reader];
     for (const Expr& read : reads_in(*graph[reader].stage)) {
       reads.push_back(describe(read->tensor, read->subscripts()));
@@ -155,7 +156,8 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
     split.align = split.align && split[Level::vector] > 1 && axis.extent % split[Level::vector] != 0;
     const std::int64_t reach = axis.extent + (split.align ? split[Level::vector] - 1 : 0);
     for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
-      if (axis.is_fixed)
+      const bool is_in_fours = schedule.wgmma && level == Level::warp && split[Level::lane] == 8;
+      if (axis.is_fixed && !is_in_fours)
         split[level] =
             static_cast<int>(std::min<std::int64_t>(split[level], ceil_div(reach, split.tile() / split[level])));
     }
@@ -187,6 +189,7 @@ void KernelSpace::tidy(KernelSchedule& schedule) const {
   for (Staging& staging : schedule.staged) tidy(staging.nest, schedule);
   if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
     schedule.depth = 1;
+  schedule.tma = schedule.tma && schedule.depth > 1;
   schedule.one_pass = schedule.one_pass && has_shifted_sum;
 }
 

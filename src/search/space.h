@@ -68,6 +68,7 @@ class KernelSpace {
   std::vector<bool> in_memory;
   std::vector<TensorId> needed;
   std::vector<Stageable> stageable;
+  std::vector<TensorId> products;  ///< The sums that the target's tensor cores could run.
   bool has_shifted_sum = false;
 
  private:
@@ -88,6 +89,8 @@ class KernelSpace {
 
 /// A schedule from the likelier parts of the space. It may not be legal.
 [[nodiscard]] KernelSchedule sample(const KernelSpace& space, Dice& dice);
+
+[[nodiscard]] KernelSchedule sample_for_tensor_cores(const KernelSpace& space, Dice& dice);
 
 /// A nest for a box that is dealt out.
 void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice);

@@ -25,6 +25,7 @@ struct Stream {
   bool is_store = false;
   bool is_atomic = false;
   bool is_gather = false;
+  bool bypasses_cache = false;  ///< The first-level one.
 };
 
 /// The bytes in the distinct sectors that a stream touches.

@@ -27,6 +27,11 @@ std::vector<Index> all_axes(const Stage& stage) {
   return axes;
 }
 
+bool pads_with_zero(const Expr& read) {
+  return read->outside == Outside::padded && read->operands.back()->is_constant() &&
+         read->operands.back()->value.bits == 0;
+}
+
 bool is_elementwise(const Tensor& tensor) {
   return tensor.stage && tensor.stage->reducer == Reducer::none && !tensor.stage->scatter;
 }

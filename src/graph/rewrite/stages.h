@@ -9,6 +9,7 @@ namespace ricci {
 /// The axes, then the reduction axes.
 [[nodiscard]] std::vector<Index> all_axes(const Stage& stage);
 
+[[nodiscard]] bool pads_with_zero(const Expr& read);
 [[nodiscard]] bool is_elementwise(const Tensor& tensor);
 
 /// The body of the element-wise stage that `read` names, at the read's subscripts. Nothing for any other expression.

@@ -30,7 +30,7 @@ class Leader {
 
   void build() {
     Kernel& kernel = builder_.kernel;
-    kernel.thread = Index::variable("thread", nest_.schedule.count(Level::warp) * nest_.schedule.count(Level::lane));
+    kernel.thread = Index::variable("thread", schedule_.threads());
     kernel.cluster_size = static_cast<int>(nest_.schedule.count(Level::cluster));
     kernel.min_blocks_per_core = schedule_.min_blocks;
     flow_.mark_varying(kernel.thread);
@@ -88,7 +88,9 @@ class Leader {
   void lay_out_threads() {
     const Index& thread = builder_.kernel.thread;
     std::int64_t stride = 1;
+    if (schedule_.uses_tensor_cores()) stride = lay_out_matrix_lanes();
     for (const Level level : {Level::lane, Level::warp, Level::cluster}) {
+      if (level == Level::lane && schedule_.uses_tensor_cores()) continue;
       if (level == Level::cluster) stride = 1;
       for (auto split = nest_.schedule.splits.rbegin(); split != nest_.schedule.splits.rend(); ++split) {
         const int extent = (*split)[level];
@@ -99,6 +101,20 @@ class Leader {
         stride *= extent;
       }
     }
+  }
+
+  int lay_out_matrix_lanes() {
+    const Index& thread = builder_.kernel.thread;
+    nest_.lane_member = flow_.let(0, "member", 4, thread % 4);
+    nest_.lane_group = flow_.let(0, "group", 8, thread / 4 % 8);
+    nest_.lane_row = flow_.let(0, "row", 8, thread % 8);
+    for (const Index& lanes : {nest_.lane_member, nest_.lane_group}) {
+      for (const Split& split : nest_.schedule.splits) {
+        if (lanes.extent() == split[Level::lane])
+          nest_.digits.push_back({split.axis, Level::lane, lanes, lanes == nest_.lane_member ? 1 : 4});
+      }
+    }
+    return 32;
   }
 
   void place_points(const Point& outer) {

@@ -24,6 +24,10 @@ struct BoundNest {
   const Nest& schedule;
   std::vector<Digit> digits = {};  ///< Lanes, then warps, then blocks.
   bool owns_block = false;         ///< The digits cover the block's threads, and they run in step.
+  /// On tensor cores: which of the eight groups of lanes this is, which of its four members, and `lane % 8`.
+  Index lane_group = 0;
+  Index lane_member = 0;
+  Index lane_row = 0;
 
   /// The distinct digits of a thread's number, the fastest first.
   [[nodiscard]] std::vector<const Digit*> thread_digits() const;
@@ -54,12 +58,29 @@ struct Tile {
     Value node;
     Point point;
   };
+  static constexpr Value no_node = -1;  ///< For an access that only marks how far another reaches.
+  /// A `MatrixView` that waits for the layout.
+  struct View {
+    Value node = no_node;
+    size_t step = 0;
+    bool is_left = false;
+    Point origin;
+    Point half_step;   ///< From one half of the depth to the other.
+    Point group_step;  ///< From one group of eight rows to the next.
+    int row_dim;
+    int rows;
+    bool transposed;
+  };
+
   TensorId tensor;
   BufferId buffer;
   ScopeId loop;  ///< The scope in each run of which it is filled.
   ScopeId fill;
   std::vector<Access> reads = {};
   bool needs_zeros = false;  ///< A reader counts on zeros outside the tensor.
+  bool holds_matrices = false;
+  int row_dim = -1;  ///< The dimension along which the rows of those follow one another.
+  std::vector<View> views = {};
   bool is_finished = false;
 };
 

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = FlowNode::Kind;
 
-enum class Tag : std::uint8_t { constant, compute, index, test, shuffle, bind, load, store, carry, result };
+enum class Tag : std::uint8_t { constant, compute, index, test, shuffle, bind, load, store, carry, result, part };
 
 std::uint64_t key_of(Tag tag, auto... fields) {
   auto key = static_cast<std::uint64_t>(tag);
@@ -164,12 +164,17 @@ Index Dataflow::bind(Value value, const Index& extent) {
   return variable;
 }
 
+Value Dataflow::part(Value statement, size_t which) {
+  return add(key_of(Tag::part, statement, which),
+             {.kind = Kind::part, .type = DType::float32, .operands = {statement}});
+}
+
 Value Dataflow::load(Load load, DType type) {
   if (load.guard.never_holds()) return constant(Scalar::integer(0, type));
   std::vector<Index> indices = load.guard.tests();
   indices.push_back(load.offset);
   if (load.cluster_rank) indices.push_back(*load.cluster_rank);
-  return statement(key_of(Tag::load, load.buffer, hash_of(indices)), type, indices, {}, [&](Value self) {
+  return statement(key_of(Tag::load, load.buffer, load.packed, hash_of(indices)), type, indices, {}, [&](Value self) {
     load.results = {self};
     return std::move(load);
   });

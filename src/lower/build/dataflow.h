@@ -92,6 +92,8 @@ class Dataflow {
   Kind& statement_of(Value value) {
     return std::get<Kind>(statements[nodes[value].detail]);
   }
+  /// One of a statement's several float results.
+  Value part(Value statement, size_t which);
   Value load(Load load, DType type);
   Value store(Store store, ScopeId scope);
   /// Makes a node wait for a scope, and keeps it inside that scope's parent.

@@ -109,9 +109,7 @@ Value Evaluator::evaluate_read(const Expr& read, const StagePoint& frame) {
   Dataflow& flow = builder.flow;
   const bool is_affine =
       std::ranges::all_of(read->subscripts(), [](const Expr& subscript) { return subscript->is_index(); });
-  const bool pads_with_zero = read->outside == Outside::padded && read->operands.back()->is_constant() &&
-                              read->operands.back()->value.bits == 0;
-  const bool loads_zero = pads_with_zero && builder.in_memory[read->tensor];  // As every guarded load does.
+  const bool loads_zero = pads_with_zero(read) && builder.in_memory[read->tensor];  // As every guarded load does.
   if (is_affine && (read->outside == Outside::never || loads_zero)) {
     Point point;
     point.reserve(read->operands.size());
@@ -162,8 +160,12 @@ Value Evaluator::load_shared(Tile& tile, const Point& point) {
         tile.reads.push_back({self, point});
         return Load{.results = {self}, .buffer = tile.buffer};
       });
-  if (builder.flow.scopes[tile.loop].prefetch == no_scope) builder.flow.order_after(value, tile.fill);
+  order_after_fill(value, tile);
   return value;
+}
+
+void Evaluator::order_after_fill(Value reader, const Tile& tile) {
+  if (builder.flow.scopes[tile.loop].prefetch == no_scope) builder.flow.order_after(reader, tile.fill);
 }
 
 }  // namespace ricci

@@ -43,6 +43,8 @@ class Evaluator {
   /// The box from which this thread would read the point, if there is one.
   Tile* tile_for(TensorId id, const Point& point);
 
+  void order_after_fill(Value reader, const Tile& tile);
+
   Builder& builder;
   const BoundNest& nest;
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "graph/rewrite/stages.h"
+#include "index/analysis.h"
 #include "lower/lanes.h"
 
 namespace ricci {
@@ -77,7 +78,12 @@ double passes_for(const Pattern& pattern, const Strides& strides, int bytes) {
 
 }  // namespace
 
-Point choose_strides(Builder& builder, const SharedBox& box) {
+Index BoxLayout::offset_of(const Point& point) const {
+  const Index column = dot(point, row_strides);
+  return join_digits(dot(point, strides) + (panel == 0 ? column : column / width * panel + column % width));
+}
+
+BoxLayout padded_layout(Builder& builder, const SharedBox& box, bool uses_copy_engine) {
   Buffer& buffer = builder.kernel.buffers[box.buffer];
   const int bytes = bytes_of(buffer.dtype);
   std::vector<size_t> order(box.extents.size());  // From the innermost outwards.
@@ -103,7 +109,7 @@ Point choose_strides(Builder& builder, const SharedBox& box) {
     };
     double least = cost();
     for (const size_t dim : std::span(order).subspan(box.packed_dims)) {
-      if (box.extents[dim] == 1) continue;
+      if (box.extents[dim] == 1 || (uses_copy_engine && dim != order[1])) continue;
       const std::int64_t vector = 16 / bytes;
       const std::int64_t to_vector = floor_mod(-strides()[dim], vector);
       std::int64_t best = 0;
@@ -111,15 +117,22 @@ Point choose_strides(Builder& builder, const SharedBox& box) {
            std::set<std::int64_t>{std::max(vector / 4, std::int64_t{1}), vector / 2, to_vector, to_vector + vector,
                                   to_vector + 2 * vector, to_vector + 4 * vector}) {
         padding[dim] = tried;
-        if (const double passes = tried > 0 ? cost() : least; passes < least)
+        if (const double passes = tried > 0 && !(uses_copy_engine && tried % vector != 0) ? cost() : least;
+            passes < least)
           std::tie(least, best) = std::pair(passes, tried);
       }
       padding[dim] = best;
     }
   }
   const Strides chosen = strides();
-  buffer.size = ceil_div(size * bytes, 16) * 16 / bytes;
-  return {chosen.begin(), chosen.end()};
+  const int granule = uses_copy_engine ? 128 : 16;
+  buffer.size = ceil_div(size * bytes, granule) * granule / bytes;
+  BoxLayout layout{{chosen.begin(), chosen.end()},
+                   Point(order.size()),
+                   {order.rbegin(), order.rend()},
+                   order.size() > 1 ? chosen[order[1]] : size};
+  if (!order.empty()) std::swap(layout.strides[order[0]], layout.row_strides[order[0]]);
+  return layout;
 }
 
 }  // namespace ricci

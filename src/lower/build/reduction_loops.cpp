@@ -28,6 +28,7 @@ ReductionLoops::ReductionLoops(Evaluator& evaluator, TensorId id, ScopeId parent
     first_.push_back(evaluator.nest.first_point(splits_[at], steps[at], serials[at]));
   if (!loops_.empty()) flow_.scopes[loops_.back()].loop->unroll = evaluator.nest.schedule.unroll;
   cut_into_runs(id);
+  for (size_t at = 1; at < loops_.size(); ++at) flow_.scopes[loops_[at - 1]].inner.push_back(loops_[at]);
 }
 
 void ReductionLoops::cut_into_runs(TensorId id) {

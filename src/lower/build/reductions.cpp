@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "graph/rewrite/stages.h"
 
@@ -58,22 +59,30 @@ Value Reductions::reduce(TensorId id, const Point& point) {
   const Index terms = product(extents_of(stage.reduce_axes));
   if (terms == 0) return flow_.constant(identity_of(stage.reducer, type));
 
+  // A matrix instruction has already added up the lanes' terms.
+  const bool skips_lanes = fragment_at(id, point).has_value();
   std::vector<const Digit*> digits;
+  Point seen;
   for (const Digit& digit : evaluator_.nest.digits) {
-    if (std::ranges::count(stage.reduce_axes, digit.axis, &Index::name) > 0) digits.push_back(&digit);
+    if (std::ranges::count(stage.reduce_axes, digit.axis, &Index::name) == 0) continue;
+    if (std::ranges::count(seen, digit.variable) > 0)
+      fail("two reduction axes of {} share their lanes", builder_.graph[id].name);
+    seen.push_back(digit.variable);
+    if (!skips_lanes || digit.level != Level::lane) digits.push_back(&digit);
   }
   const auto merge = [&](int round, Op op, const std::function<Value(const Point&)>& partial, const Point& at) {
-    return team_.merge({mix(id, round), mix(loops_key(id), round), op, digits, partial}, at);
+    return team_.merge(
+        {mix(id, 2 * round + static_cast<int>(skips_lanes)), mix(loops_key(id), round), op, digits, partial}, at);
   };
   const auto extreme = [&](const Point& at) {
     return merge(
-        0, is_shifted(id) ? Op::max : merge_op(stage.reducer), [&](const Point& own) { return fold(id, own).extreme; },
-        at);
+        0, is_shifted(id) ? Op::max : merge_op(stage.reducer),
+        [&](const Point& own) { return fold(id, own, skips_lanes).extreme; }, at);
   };
 
   if (finds_index(stage.reducer)) {
     const auto unbeaten = [&](const Point& at) {
-      const State own = fold(id, at);
+      const State own = fold(id, at, skips_lanes);
       if (digits.empty()) return own.value;
       return flow_.apply(Op::select, {matches(own.extreme, extreme(at)), own.value,
                                       flow_.constant(identity_of(Reducer::min, index_type(stage)))});
@@ -82,7 +91,7 @@ Value Reductions::reduce(TensorId id, const Point& point) {
   }
   if (is_shifted(id)) {
     const auto rescaled = [&](const Point& at) {
-      const State own = fold(id, at);
+      const State own = fold(id, at, skips_lanes);
       return digits.empty()
                  ? own.value
                  : flow_.apply(Op::multiply,
@@ -95,15 +104,32 @@ Value Reductions::reduce(TensorId id, const Point& point) {
                        {merge(1, Op::add, rescaled, point),
                         flow_.apply(Op::select, {is_undefined, flow_.real(NAN, type), flow_.real(1, type)})});
   }
-  const Value merged = merge(0, merge_op(stage.reducer), [&](const Point& at) { return fold(id, at).value; }, point);
+  const Value merged =
+      merge(0, merge_op(stage.reducer), [&](const Point& at) { return fold(id, at, skips_lanes).value; }, point);
   const auto& scaled = builder_.facts(id).scaled_max;
   return scaled && builder_.schedule.one_pass ? flow_.apply(Op::multiply, {merged, flow_.real(scaled->scale, type)})
                                               : merged;
 }
 
-Reductions::State Reductions::fold(TensorId id, const Point& point) {
+const std::optional<MatrixForm>& Reductions::form_of(TensorId id) const {
+  return is_shifted(id) ? builder_.facts(id).shifted_matrix : builder_.facts(id).matrix;
+}
+
+std::optional<Fragment> Reductions::fragment_at(TensorId id, const Point& point) const {
+  auto fragment = form_of(id) ? matrices_.fragment_at(id, *form_of(id), point) : std::nullopt;
+  if (fragment && is_shifted(id) &&
+      mentions(builder_.facts(id).shifted->score, stage_of(id).axes[fragment->column_dim]))
+    return std::nullopt;
+  return fragment;
+}
+
+Reductions::State Reductions::fold(TensorId id, const Point& point, bool on_tensor_cores) {
   const std::uint64_t name = name_of_point(id, point);
   if (const auto known = folded_.find(name); known != folded_.end()) return known->second;
+  if (on_tensor_cores) {
+    fold_fragment(*fragment_at(id, point));
+    return folded_.at(name);
+  }
   const State state = finds_index(stage_of(id).reducer) ? fold_indexed(id, point)
                       : is_shifted(id)                  ? fold_shifted(id, point)
                                                         : fold_plain(id, point);
@@ -145,7 +171,7 @@ Reductions::State Reductions::fold_shifted(TensorId id, const Point& point) {
   const ShiftedSum& sum = *facts.shifted;
   ReductionLoops& loops = loops_for(id, point);
   const auto terms = loops.terms(id, point, facts.live);
-  const Running top = run_extreme(loops.inner(), Reducer::max, extreme_of(Reducer::max, sum.score, terms));
+  const Running top = run_top(id, loops, terms);
   const Scalar zero = Scalar::real(0, flow_[top.after].type);
 
   const std::uint64_t name = name_of_point(id, point);
@@ -158,10 +184,70 @@ Reductions::State Reductions::fold_shifted(TensorId id, const Point& point) {
     }
     return total.value_or(flow_.constant(zero));
   });
-  if (loops.outer().empty()) return {run, top.last};
-  const Running overall = run_extreme(loops.outer(), Reducer::max, top.last);
-  const Value rescaled = flow_.apply(Op::multiply, {run, shifted_exp(top.last, overall.after, sum.scale)});
-  return {add_runs(loops, name, rescaled, shifted_exp(*overall.before, overall.after, sum.scale)), overall.last};
+  return add_shifted_runs(id, point, loops, run, top.last);
+}
+
+Reductions::Running Reductions::run_top(TensorId id, ReductionLoops& loops, std::span<const ReductionTerm> terms) {
+  const ShiftedSum& sum = *builder_.facts(id).shifted;
+  Value top = extreme_of(Reducer::max, sum.score, terms);
+  // Tensor cores add the terms of four lanes, so those must agree on the shift, as must the sums beside them.
+  const auto multiplies = [&](const Facts& other) { return other.shifted_matrix && other.shifted->top == sum.top; };
+  for (const Index& axis :
+       std::ranges::any_of(builder_.prepared.facts, multiplies) ? stage_of(id).reduce_axes : Point()) {
+    const auto& digits = evaluator_.nest.digits;
+    const auto lanes = std::ranges::find_if(digits, [&](const Digit& digit) {
+      return digit.axis == axis.name() && digit.variable == evaluator_.nest.lane_member;
+    });
+    if (lanes != digits.end()) top = team_.merge_lanes(Op::max, top, *lanes);
+  }
+  return run_extreme(loops.inner(), Reducer::max, top);
+}
+
+Reductions::State Reductions::add_shifted_runs(TensorId id, const Point& point, const ReductionLoops& loops, Value run,
+                                               Value top) {
+  if (loops.outer().empty()) return {run, top};
+  const double scale = builder_.facts(id).shifted->scale;
+  const Running overall = run_extreme(loops.outer(), Reducer::max, top);
+  const Value rescaled = flow_.apply(Op::multiply, {run, shifted_exp(top, overall.after, scale)});
+  return {add_runs(loops, name_of_point(id, point), rescaled, shifted_exp(*overall.before, overall.after, scale)),
+          overall.last};
+}
+
+void Reductions::fold_fragment(const Fragment& fragment) {
+  const TensorId id = fragment.id;
+  const Facts& facts = builder_.facts(id);
+  ReductionLoops& loops = loops_for(id, fragment.points.front());
+  const ShiftedSum* shifted = is_shifted(id) ? &*facts.shifted : nullptr;
+  std::vector<Running> tops;
+  for (const Point& row : {fragment.row(0), fragment.row(1)}) {
+    const auto terms = loops.terms(id, row, shifted != nullptr ? facts.live : Point());
+    if (shifted != nullptr) tops.push_back(run_top(id, loops, terms));
+  }
+
+  std::vector<Value> carries;
+  std::vector<Value> sums;
+  for (size_t at = 0; at < fragment.points.size() && !loops.inner().empty(); ++at) {
+    const Running* top = shifted != nullptr ? &tops[Fragment::row_of(at)] : nullptr;
+    carries.push_back(flow_.carry(mix(name_of_point(id, fragment.points[at]), at), loops.inner(), flow_.real(0)).first);
+    sums.push_back(top != nullptr ? flow_.apply(Op::multiply,
+                                                {carries.back(), shifted_exp(*top->before, top->after, shifted->scale)})
+                                  : carries.back());
+  }
+  const auto share = [&](size_t row, const StagePoint& frame) {
+    return shifted_exp(evaluator_.evaluate(shifted->score, frame), tops[row].after, shifted->scale);
+  };
+  sums = matrices_.accumulate(fragment, *form_of(id), loops, std::move(sums),
+                              shifted != nullptr ? MatrixProducts::Weight(share) : nullptr);
+
+  for (size_t at = 0; at < sums.size(); ++at) {
+    const Point& point = fragment.points[at];
+    if (!carries.empty()) flow_.set_next(carries[at], sums[at]);
+    const Value run = carries.empty() ? sums[at] : flow_.result_of(carries[at], loops.inner());
+    const std::uint64_t name = name_of_point(id, point);
+    folded_.try_emplace(name, shifted != nullptr
+                                  ? add_shifted_runs(id, point, loops, run, tops[Fragment::row_of(at)].last)
+                                  : State{add_runs(loops, name, run, std::nullopt)});
+  }
 }
 
 Reductions::State Reductions::fold_indexed(TensorId id, const Point& point) {

@@ -1,5 +1,5 @@
 #pragma once
-#include "lower/build/reduction_loops.h"
+#include "lower/build/matrix_products.h"
 #include "lower/build/team.h"
 
 namespace ricci {
@@ -10,7 +10,11 @@ namespace ricci {
 class Reductions {
  public:
   explicit Reductions(Evaluator& evaluator)
-      : evaluator_(evaluator), builder_(evaluator.builder), flow_(builder_.flow), team_(evaluator) {}
+      : evaluator_(evaluator),
+        builder_(evaluator.builder),
+        flow_(builder_.flow),
+        team_(evaluator),
+        matrices_(evaluator) {}
 
   Value reduce(TensorId id, const Point& point);
 
@@ -31,10 +35,16 @@ class Reductions {
   [[nodiscard]] std::uint64_t loops_key(TensorId id) const;
   ReductionLoops& loops_for(TensorId id, const Point& point);
 
-  State fold(TensorId id, const Point& point);
+  State fold(TensorId id, const Point& point, bool on_tensor_cores);
   State fold_plain(TensorId id, const Point& point);
   State fold_shifted(TensorId id, const Point& point);
   State fold_indexed(TensorId id, const Point& point);
+  void fold_fragment(const Fragment& fragment);
+  [[nodiscard]] const std::optional<MatrixForm>& form_of(TensorId id) const;
+  [[nodiscard]] std::optional<Fragment> fragment_at(TensorId id, const Point& point) const;
+  /// The running maximum of a shifted sum's scores at one point.
+  Running run_top(TensorId id, ReductionLoops& loops, std::span<const ReductionTerm> terms);
+  State add_shifted_runs(TensorId id, const Point& point, const ReductionLoops& loops, Value run, Value top);
 
   /// Repeats `step` over the loops, starting from `first`. With no loops, it runs once and is given nothing.
   Value over(std::span<const ScopeId> loops, std::uint64_t name, Scalar first,
@@ -52,6 +62,7 @@ class Reductions {
   Builder& builder_;
   Dataflow& flow_;
   Team team_;
+  MatrixProducts matrices_;
   std::unordered_map<std::uint64_t, ReductionLoops> loops_;
   std::unordered_map<std::uint64_t, State> folded_;
 };

@@ -5,9 +5,11 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "index/analysis.h"
+#include "lower/build/copy_engine.h"
 #include "lower/build/deal.h"
 #include "lower/build/evaluator.h"
 #include "lower/build/layout.h"
+#include "lower/build/matrix_layout.h"
 
 namespace ricci {
 namespace {
@@ -79,19 +81,19 @@ Point relative_to(const Point& corner, Point point) {
   return point;
 }
 
-/// Chooses the layout, and gives every access its offset.
-void resolve(Builder& builder, const SharedBox& box, const std::optional<Prefetch>& ring) {
-  const Point strides = choose_strides(builder, box);
-  Index& size = builder.kernel.buffers[box.buffer].size;
+/// Gives every access its offset. `reading` and `writing` are those of a ring's slots.
+void resolve(Builder& builder, const SharedBox& box, const BoxLayout& layout, const Index& reading = 0,
+             const Index& writing = 0) {
   for (const auto& [node, point] : box.accesses) {
     Statement& access = builder.flow.statements[builder.flow[node].detail];
-    const Index offset = offset_of(point, strides);
+    const Index offset = layout.offset_of(point);
     if (auto* load = access.as<Load>())
-      load->offset = ring ? offset + ring->read_slot * size : offset;
+      load->offset = offset + reading;
+    else if (auto* matrices = access.as<LoadMatrices>())
+      matrices->offset = offset + reading;
     else
-      access.as<Store>()->offset = ring ? offset + ring->write_slot * size : offset;
+      access.as<Store>()->offset = offset + writing;
   }
-  if (ring) size = size * ring->read_slot.extent();
 }
 
 void store_in_box(Builder& builder, SharedBox& box, ScopeId scope, const Point& point, Value value,
@@ -131,18 +133,30 @@ void fill_by_computing(Builder& builder, const Tile& tile, const Point& corner, 
 void finish(Builder& builder, Tile& tile) {
   const bool is_copy = builder.in_memory[tile.tensor];
   Box box = box_of_reads(builder, tile);
-  if (is_copy) round_to_vectors(builder, tile.tensor, box);
+  if (is_copy && !tile.holds_matrices) round_to_vectors(builder, tile.tensor, box);
+  if (tile.holds_matrices && box.corner.back().divisor() % 8 != 0)
+    fail("the box of {} does not start at a 16-byte piece of its rows", builder.graph[tile.tensor].name);
   SharedBox shared{tile.buffer, box.extents, builder.stagings[tile.tensor]->innermost};
-  for (const auto& [node, point] : tile.reads) shared.accesses.push_back({node, relative_to(box.corner, point)});
+  for (const auto& [node, point] : tile.reads) {
+    if (node != Tile::no_node) shared.accesses.push_back({node, relative_to(box.corner, point)});
+  }
+  for (Tile::View& view : tile.views) view.origin = relative_to(box.corner, view.origin);
 
   const auto& loop = builder.flow.scopes[tile.loop].loop;
   const std::optional<Prefetch> ring = loop ? loop->prefetch : std::nullopt;
   for (Index& index : box.corner) index = ring ? substitute(index, loop->counter, ring->ahead) : index;
-  if (is_copy)
-    fill_by_copying(builder, tile, box.corner, shared);
-  else
-    fill_by_computing(builder, tile, box.corner, shared);
-  resolve(builder, shared, ring);
+  const bool uses_copy_engine = ring && builder.schedule.tma;
+  if (!uses_copy_engine) (is_copy ? fill_by_copying : fill_by_computing)(builder, tile, box.corner, shared);
+
+  const BoxLayout layout = tile.holds_matrices ? matrix_layout(builder, tile, shared, uses_copy_engine)
+                                               : padded_layout(builder, shared, uses_copy_engine);
+  const Index slot_size = builder.kernel.buffers[tile.buffer].size;
+  const Index reading = ring ? ring->read_slot * slot_size : 0;
+  const Index writing = ring ? ring->write_slot * slot_size : 0;
+  if (ring) builder.kernel.buffers[tile.buffer].size = slot_size * ring->read_slot.extent();
+  resolve(builder, shared, layout, reading, writing);
+  for (const Tile::View& view : tile.views) resolve_view(builder, view, layout, reading);
+  if (uses_copy_engine) fill_by_copy_engine(builder, tile, box.corner, shared, layout, writing);
 
   // Copies go first, so that they are all under way before anything waits; the rest, producers first.
   std::vector<ScopeId>& fills = builder.flow.scopes[builder.flow.scopes[tile.fill].parent].fills;
@@ -187,7 +201,7 @@ void store_through_shared(Builder& builder, TensorId id, ScopeId scope, const Po
     flow.order_after(value, gather);
     builder.store_global(id, corner + point, value, hand.is_mine[at], hand.scope);
   }
-  resolve(builder, box, std::nullopt);
+  resolve(builder, box, padded_layout(builder, box, false));
 }
 
 }  // namespace ricci

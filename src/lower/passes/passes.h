@@ -19,6 +19,13 @@ struct PassContext {
 /// Where the elements' guards differ, the vector is used if all hold, and the single accesses otherwise.
 void widen_accesses(Kernel& kernel, const PassContext& context);
 
+/// Loads up to four matrices with one instruction.
+void join_matrix_loads(Kernel& kernel, const PassContext& context);
+
+/// Moves the tensor copies, with the loops around them, to a producer thread. For each slot of a ring,
+/// one signal tells the body that it is full, and another tells the producer that it is empty again.
+void split_off_producer(Kernel& kernel, const PassContext& context);
+
 /// Turns a load whose only use is to be stored in shared memory into an asynchronous copy.
 void copy_asynchronously(Kernel& kernel, const PassContext& context);
 

@@ -38,6 +38,11 @@ Touches touches_of(const Kernel& kernel, const Statement& statement) {
     touches.written[store->buffer] = is_shared(store->buffer);
   else if (const auto* copy = statement.as<AsyncCopy>())
     touches.written[copy->target] = touches.copied[copy->target] = true;
+  if (const auto* matrices = statement.as<LoadMatrices>()) touches.read[matrices->buffer] = true;
+  if (const auto* copy = statement.as<TensorCopy>()) touches.written[copy->target] = true;
+  if (const auto* product = statement.as<GroupProduct>()) {
+    for (const auto& [a, b] : product->steps) touches.read[b.buffer] = touches.read[a.value_or(b).buffer] = true;
+  }
   for_each_block(statement, [&](const Block& block) {
     for (const Statement& inner : block) touches |= touches_of(kernel, inner);
   });
@@ -135,6 +140,10 @@ void allocate_shared(Kernel& kernel, const PassContext& context) {
       if (touched[buffer]) lives.try_emplace(buffer, at, at).first->second.second = at;
     }
   }
+  const Buffers rings = touches_of(kernel, If{{}, kernel.producer}).written;
+  for (size_t buffer = 0; buffer < kernel.buffers.size(); ++buffer) {
+    if (rings[buffer]) lives[buffer] = {0, kernel.body.size()};
+  }
   std::vector<size_t> order;
   for (size_t buffer = 0; buffer < kernel.buffers.size(); ++buffer) {
     if (lives.contains(buffer))
@@ -149,7 +158,7 @@ void allocate_shared(Kernel& kernel, const PassContext& context) {
   std::multimap<std::int64_t, size_t> placed;
   for (const size_t id : order) {
     Buffer& buffer = kernel.buffers[id];
-    const std::int64_t alignment = context.target.is_gpu() ? 128 : 64;
+    const std::int64_t alignment = buffer.swizzle > 0 ? 1024 : 128;
     for (const auto& [offset, other] : placed) {
       const bool apart = lives[id].second < lives[other].first || lives[other].second < lives[id].first;
       if ((apart && bytes_in(buffer) >= too_small_to_share) || buffer.shared_offset + bytes_in(buffer) <= offset)
@@ -160,6 +169,8 @@ void allocate_shared(Kernel& kernel, const PassContext& context) {
     placed.emplace(buffer.shared_offset, id);
     kernel.shared_bytes = std::max(kernel.shared_bytes, buffer.shared_offset + bytes_in(buffer));
   }
+  kernel.signals_offset = kernel.shared_bytes;
+  kernel.shared_bytes += 8 * std::ssize(kernel.signals);
   if (kernel.shared_bytes > context.target.max_shared_bytes) {
     fail("it needs {} bytes of shared memory, and a block can have {}", kernel.shared_bytes,
          context.target.max_shared_bytes);

@@ -21,7 +21,8 @@ class Widener {
     for (size_t at = 0; at < block_.size(); ++at) {
       if (const auto* let = block_[at].as<LetFromValue>()) bound_.insert(let->variable.atom()->hash);
       if (const auto* load = block_[at].as<Load>())
-        groups[mix(key_of(*load), load->cluster_rank.value_or(-1).hash())].emplace(load->offset.offset(), at);
+        groups[mix(key_of(*load), load->cluster_rank.value_or(-1).hash() + load->packed)].emplace(
+            load->offset.offset() / step_of(*load), at);
       if (const auto* store = block_[at].as<Store>(); store != nullptr && can_widen(*store))
         groups[key_of(*store)].emplace(store->offset.offset(), at);
     }
@@ -36,7 +37,7 @@ class Widener {
   }
 
  private:
-  /// Positions in the block, by the constant part of their offsets.
+  /// Positions in the block, by the constant part of their offsets, in registers.
   using Group = std::map<std::int64_t, size_t>;
 
   bool uses_data(const Index& index) const {
@@ -49,6 +50,9 @@ class Widener {
     return key;
   }
 
+  static int step_of(const Load& load) { return load.packed ? 2 : 1; }
+  static int step_of(const Store& /*store*/) { return 1; }
+
   bool can_widen(const Store& store) const {
     if (store.merge == Reducer::none) return true;
     return store.contended && store.merge == Reducer::sum && kernel_.buffers[store.buffer].dtype == DType::float32 &&
@@ -60,7 +64,7 @@ class Widener {
     const Access& any = *block_[group.begin()->second].as<Access>();
     const Buffer& buffer = kernel_.buffers[any.buffer];
     const std::int64_t width =
-        std::gcd(any.offset.variable_part().divisor(), buffer.alignment / bytes_of(buffer.dtype));
+        std::gcd(any.offset.variable_part().divisor(), buffer.alignment / bytes_of(buffer.dtype)) / step_of(any);
     for (auto next = group.begin(); next != group.end();) {
       const std::int64_t start = floor_div(next->first, width) * width;
       widen<Access>(group, start, width);
@@ -82,7 +86,8 @@ class Widener {
     }
     const Buffer& buffer = kernel_.buffers[first.buffer];
     const bool in_one_half = members.begin()->first >= start + width / 2 || members.rbegin()->first < start + width / 2;
-    const bool can_read_gaps = std::is_same_v<Access, Load> && guards_agree && buffer.size.divisor() % width == 0 &&
+    const bool can_read_gaps = std::is_same_v<Access, Load> && guards_agree &&
+                               buffer.size.divisor() % (width * step_of(first)) == 0 &&
                                (buffer.space == Space::shared || !buffer.written);
     if (in_one_half || (std::ssize(members) < width && !can_read_gaps) || all.never_holds()) {
       widen<Access>(members, start, width / 2);
@@ -90,7 +95,7 @@ class Widener {
       return;
     }
     Access wide = first;
-    wide.offset = first.offset.variable_part() + start;
+    wide.offset = first.offset.variable_part() + start * step_of(first);
     wide.guard = all;
     join(std::move(wide), members, start, width, guards_agree);
   }
