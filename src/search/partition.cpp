@@ -50,6 +50,10 @@ double Partition::seconds() const {
   return total * handicap;
 }
 
+double Partition::hope(double share) const {
+  return seconds() * std::pow(std::clamp(bound * handicap / seconds(), 0.3, 1.0), share);
+}
+
 Schedule Partition::best() const {
   Schedule schedule{rewrites};
   for (const KernelSearch* kernel : kernels) schedule.kernels.push_back(kernel->best()->schedule);
@@ -147,6 +151,7 @@ Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) c
     run.seconds += least_seconds(bytes, 1.3 * operations / static_cast<double>(run.groups.size()), target_) *
                    (1 + 0.02 * static_cast<double>(end - begin));
   }
+  run.bound = run.seconds;
   return run;
 }
 
@@ -162,6 +167,7 @@ KernelSearch& Partitioner::kernel_for(const std::vector<TensorId>& written, cons
 Partition Partitioner::assemble(std::span<Run* const> path) {
   Partition partition{rewrites};
   for (const Run* run : path) {
+    partition.bound += run->bound;
     std::vector<bool> in_memory = in_memory_before(run->begin);
     for (const std::vector<TensorId>& written : run->groups) {
       partition.kernels.push_back(&kernel_for(written, in_memory));
@@ -221,7 +227,7 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
       Partition part = assemble(std::span(&run, 1));
       for (KernelSearch* kernel : part.kernels) {
         if (kernel->best() != nullptr) continue;
-        kernel->explore(effort / 2, 0);
+        for (int round = 0; round < 3 && kernel->best() == nullptr; ++round) kernel->explore(effort / 2, 0);
         for (int round = 0; round < 2 && kernel->best() != nullptr; ++round) kernel->explore(0, effort / 4);
       }
       run->seconds = part.seconds() / part.handicap;

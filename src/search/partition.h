@@ -11,7 +11,11 @@ struct Partition {
   std::vector<KernelSearch*> kernels;
   double handicap = 1;  ///< On its time, for taking more scratch space than the arguments do.
 
+  double bound = 0;  ///< The least that its bytes and operations could take.
+
   [[nodiscard]] double seconds() const;
+  /// Its time if further search closed this share of the gap to its bound. Large kernels are slow to show their best.
+  [[nodiscard]] double hope(double share) const;
   [[nodiscard]] Schedule best() const;
 };
 
@@ -43,6 +47,7 @@ class Partitioner {
     size_t begin;
     size_t end;
     std::vector<std::vector<TensorId>> groups;  // What each of its kernels writes.
+    double bound = 0;
     double seconds = 0;
     double scratch_bytes = 0;
     bool is_searched = false;

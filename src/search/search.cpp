@@ -130,13 +130,14 @@ Schedule choose_schedule(const Graph& graph, const Target& target) {
   const int effort = work < 1e4 ? 8 : work < 1e6 ? 32 : target.is_gpu() ? 128 : 64;
   search.survey(graph.size() > 32 ? effort / 4 : effort, 1);
   if (search.partitions.empty()) return plain_schedule(graph, target);
-  for (int round = 0; round < 8; ++round) {
-    Search::deepen(search.partitions.front(), round < 2 ? effort / 2 : 0, effort / 2);
-    if (round < 3 && search.partitions.size() > 1 &&
-        search.partitions[1].seconds() < 1.5 * search.partitions[0].seconds())
-      Search::deepen(search.partitions[1], 0, effort / 2);
-    search.sort();
+  constexpr int rounds = 10;
+  for (int round = 0; round < rounds; ++round) {
+    const auto hope = [&](const Partition& partition) {
+      return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
+    };
+    Search::deepen(*std::ranges::min_element(search.partitions, {}, hope), round < 3 ? effort / 2 : 0, effort / 2);
   }
+  search.sort();
   return search.partitions.front().best();
 }
 
@@ -183,22 +184,23 @@ struct Explorer::State {
     for (const Partition& partition : search.partitions) {
       for (KernelSearch* kernel : partition.kernels) kernel->most_operations = 12000;
     }
-    for (int round = 0; round < 6; ++round) {
-      for (const auto& [partition, share] : contenders())
+    for (int round = 0; round < 8; ++round) {
+      for (const auto& [partition, share] : contenders(1 - round / 8.0))
         Search::deepen(*partition, static_cast<int>(96 * share), static_cast<int>(128 * share));
     }
   }
 
   /// The partitions that may yet win, each with its share of the effort. One that has not been timed gets more benefit
   /// of the doubt.
-  std::vector<std::pair<Partition*, double>> contenders() {
+  std::vector<std::pair<Partition*, double>> contenders(double optimism) {
     search.sort();
     std::vector<std::pair<Partition*, double>> shares;
     double total = 0;
     for (Partition& partition : search.partitions) {
       const bool is_timed = std::ranges::all_of(
           partition.kernels, [](const KernelSearch* kernel) { return kernel->best()->measured.has_value(); });
-      const double weight = std::pow(search.partitions.front().seconds() / partition.seconds(), is_timed ? 7 : 3);
+      const double weight =
+          std::pow(search.partitions.front().hope(optimism) / partition.hope(optimism), is_timed ? 7 : 3);
       if (weight < 0.08 || shares.size() == 4) continue;
       shares.emplace_back(&partition, weight);
       total += weight;
@@ -218,7 +220,7 @@ Explorer::~Explorer() = default;
 std::vector<Schedule> Explorer::propose(int count) {
   if (!std::exchange(state_->has_surveyed, true)) state_->survey();
   std::vector<Schedule> proposals;
-  for (const auto& [partition, share] : state_->contenders()) {
+  for (const auto& [partition, share] : state_->contenders(0.1)) {
     const int wanted = static_cast<int>(std::ceil(share * count));
     for (int round = 0; round < 2; ++round) Search::deepen(*partition, 2 * wanted, 8 * wanted);
     // Kernels are timed one by one, so each proposal tries something new for all of them.
