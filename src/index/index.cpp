@@ -335,7 +335,7 @@ int64_t floor_mod(int64_t left, int64_t right) {
 }
 
 std::uint64_t hash_of(std::span<const Index> indices) {
-  std::uint64_t hash = indices.size();
+  std::uint64_t hash = mix(indices.size(), 0);  // Keys are built on it, so it is never a small number.
   for (const Index& index : indices) hash = mix(hash, index.hash());
   return hash;
 }

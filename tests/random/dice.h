@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 
 /// The same choices with any standard library.
 class Dice {
@@ -38,4 +38,4 @@ class Dice {
   std::mt19937_64 engine;
 };
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

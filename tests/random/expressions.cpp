@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace ricci {
+namespace ricci::random_tests {
 namespace {
 
 Formula applied(std::string_view pattern, Formula operand, double bound) {
@@ -260,4 +260,4 @@ Formula Expressions::any(const Axes& axes, int depth) {
           left.exact && right.exact, std::max(left.bound, right.bound)};
 }
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

@@ -6,7 +6,7 @@
 #include "random/dice.h"
 #include "random/programs.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 
 /// Letters from "ijkl". The index `i` runs over the size `I`.
 using Axes = std::string;
@@ -77,4 +77,4 @@ class Expressions {
 /// As in `T(i,j)`.
 [[nodiscard]] std::string subscripted(const std::string& name, const Axes& axes);
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

@@ -7,7 +7,7 @@
 
 #include "random/expressions.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 namespace {
 
 Axes without(Axes axes, const Axes& dropped) {
@@ -218,4 +218,4 @@ class Statements : Expressions {
 
 RandomProgram random_program(std::uint64_t seed, const Limits& limits) { return Statements(seed, limits).run(); }
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

@@ -6,7 +6,7 @@
 #include "ricci/options.h"
 #include "support/host_tensor.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 
 /// Lowering a limit keeps the rest of a seed's program as it was, which is how a failure is shrunk.
 struct Limits {
@@ -25,4 +25,4 @@ struct RandomProgram {
 /// order of evaluation, so every legal schedule gives nearly the same result. A few have a subscript out of range.
 [[nodiscard]] RandomProgram random_program(std::uint64_t seed, const Limits& limits);
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

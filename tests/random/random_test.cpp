@@ -7,7 +7,7 @@
 #include "random/trial.h"
 #include "support/machines.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 namespace {
 
 std::uint64_t setting(const char* name, std::uint64_t otherwise) {
@@ -53,4 +53,4 @@ TEST(RandomPrograms, OnThisGpu) {
 }
 
 }  // namespace
-}  // namespace ricci
+}  // namespace ricci::random_tests

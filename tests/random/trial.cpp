@@ -16,7 +16,7 @@
 #include "support/graphs.h"
 #include "support/machines.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 namespace {
 
 /// Transposed, padded, stepped, reversed or misaligned, now and then.
@@ -35,10 +35,24 @@ Spec random_layout(const HostTensor& tensor, Dice& dice) {
   return spec;
 }
 
-std::string to_string(const Spec& spec) {
+std::string describe(const Spec& spec) {
   return fmt::format("{}({}) strides ({}) aligned {} dynamic ({}){}", name_of(spec.dtype), fmt::join(spec.shape, ","),
                      fmt::join(spec.strides, ","), spec.alignment, fmt::join(spec.dynamic, ","),
                      spec.by_value ? " by value" : "");
+}
+
+/// About how many statements one thread runs.
+double work_of(const Block& block, const Sizes& sizes) {
+  double work = 0;
+  for (const Statement& statement : block) {
+    work += 1;
+    if (const auto* branch = statement.as<If>()) work += work_of(branch->then_block, sizes);
+    if (const auto* loop = statement.as<For>()) {
+      const std::int64_t trips = std::min((loop->end - loop->begin).bounds().high, sizes(loop->counter.extent()));
+      work += static_cast<double>(trips) * work_of(loop->body, sizes);
+    }
+  }
+  return work;
 }
 
 class Experiment {
@@ -69,13 +83,7 @@ class Experiment {
     const Graph reference = build(specs_);
     const Graph graph = trial_.plain_layout ? reference : lay_out();
 
-    Dice dice(trial_.seed, trial_.attempt);
-    const bool chosen = dice.one_in(25);
-    const Schedule schedule =
-        chosen ? choose_schedule(graph, trial_.target) : random_schedule(graph, trial_.target, dice.engine);
-    report_ += to_string(schedule);
-    if (parse_schedule(to_string(schedule)) != schedule) fail("the schedule's text does not give it back");
-    const Plan plan = lower(graph, schedule, trial_.target);
+    const Plan plan = affordable_plan(graph);
     if (std::getenv("RICCI_RANDOM_VERBOSE") != nullptr) report_ += "\n" + to_string(plan);
     if (trial_.runner == Runner::compiler_only) {
       compile_afresh(plan);
@@ -108,6 +116,28 @@ class Experiment {
       compare(plan.arguments[at].name, arguments[at].values(), expected[at], precise[at]);
   }
 
+  /// A random schedule may recompute one reduction inside another, which would take hours.
+  Plan affordable_plan(const Graph& graph) {
+    const double most_work = trial_.runner == Runner::simulator ? 4e6 : 1e8;
+    const Sizes sizes(graph.symbols, graph.assumptions, views_of(tensors_));
+    const std::string heading = report_;
+    Dice dice(trial_.seed, trial_.attempt);
+    for (int tries = 1;; ++tries) {
+      report_ = heading;
+      const Schedule schedule = tries > 4         ? plain_schedule(graph, trial_.target)
+                                : dice.one_in(40) ? choose_schedule(graph, trial_.target)
+                                                  : random_schedule(graph, trial_.target, dice.engine);
+      report_ += to_string(schedule);
+      if (parse_schedule(to_string(schedule)) != schedule) fail("the schedule's text does not give it back");
+      Plan plan = lower(graph, schedule, trial_.target);
+      double work = 0;
+      for (const Kernel& kernel : plan.kernels) {
+        work += static_cast<double>(sizes(kernel.block.extent())) * kernel.threads() * work_of(kernel.body, sizes);
+      }
+      if (work <= most_work || tries > 4) return plan;
+    }
+  }
+
   [[nodiscard]] Graph build(std::span<const Spec> specs) const {
     const size_t inputs = program_.inputs.size();
     return build_graph(parse(program_.source).defs.front(), specs.first(inputs), specs.subspan(inputs), options_);
@@ -123,7 +153,7 @@ class Experiment {
     std::vector<Spec> typical = dynamic ? with_dynamic_sizes() : specs_;
     Graph graph = build(typical);
     for (size_t at = 0; at < typical.size(); ++at)
-      report_ += graph.arguments[at].name + ": " + to_string(typical[at]) + "\n";
+      report_ += graph.arguments[at].name + ": " + describe(typical[at]) + "\n";
     return graph;
   }
 
@@ -208,4 +238,4 @@ std::string shrunk_failure(Trial trial, std::string failure) {
   return failure;
 }
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

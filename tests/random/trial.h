@@ -6,7 +6,7 @@
 #include "base/target.h"
 #include "random/programs.h"
 
-namespace ricci {
+namespace ricci::random_tests {
 
 enum class Runner : std::uint8_t { simulator, hardware, compiler_only };
 
@@ -26,4 +26,4 @@ struct Trial {
 /// The report of the smallest failing variant that a short search finds.
 [[nodiscard]] std::string shrunk_failure(Trial trial, std::string failure);
 
-}  // namespace ricci
+}  // namespace ricci::random_tests

@@ -141,7 +141,8 @@ class Leader {
     points_ = points_from(first_, offsets_);
     for (size_t dim = 0; dim < splits_.size(); ++dim) {
       if (!splits_[dim].align) continue;
-      const Index early = builder_.misalignment(stage_, stage_.axes[dim], splits_[dim][Level::vector]);
+      const Index early = substitute(builder_.misalignment(stage_, stage_.axes[dim], splits_[dim][Level::vector]),
+                                     stage_.reduce_axes, Point(stage_.reduce_axes.size()));
       for (Point& point : points_) point[dim] = point[dim] - substitute(early, stage_.axes, point);
     }
   }

@@ -47,10 +47,16 @@ Block assume(Block block, const Tests& holding) {
 
 class Peeler {
  public:
-  explicit Peeler(const Kernel& kernel) : uniform_{kernel.block.atom()->hash} {
+  /// The blocks of a cluster meet at barriers, so they must all take the same path.
+  explicit Peeler(const Kernel& kernel) {
+    const Index cluster = Index::variable("cluster", kernel.block.extent() / kernel.cluster_size);
+    const Index block = cluster * kernel.cluster_size + Index::variable("rank", kernel.cluster_size);
+    uniform_.insert((kernel.cluster_size == 1 ? kernel.block : cluster).atom()->hash);
     for (const Index& symbol : kernel.symbols) uniform_.insert(symbol.atom()->hash);
     for (const Statement& statement : kernel.body) {
-      if (const auto* let = statement.as<Let>(); let != nullptr && !mentions(let->value, varies_))
+      const auto* let = statement.as<Let>();
+      if (let != nullptr &&
+          !mentions(kernel.cluster_size == 1 ? let->value : substitute(let->value, kernel.block, block), varies_))
         uniform_.insert(let->variable.atom()->hash);
     }
   }
