@@ -36,9 +36,7 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
       std::max(1.0, std::floor(std::min({by_registers, by_shared, target.max_threads_per_core / (32 * launched),
                                          1.0 * target.max_blocks_per_core})));
 
-  Work work = features.work;
-  const double spills = work.issued * estimate.spilled / (features.registers + 1);
-  work.add({.issued = 0.5, .cached = 0.5}, spills);
+  const Work& work = features.work;
   // Clusters of more than two blocks cannot use every multiprocessor.
   const double cores = features.cluster_size > 2 ? std::floor(target.cores * 0.93) : target.cores;
   const double blocks = std::ceil(features.blocks / cores);
@@ -59,14 +57,17 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
   estimate.cache =
       features.block_bytes * std::max(cycle * blocks / 48, features.blocks / (1.7 * target.memory_bytes_per_second));
   estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
-  estimate.latency = cycle * waves *
-                     (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) +
-                      4 * work.matrix / matrix_rate + 250);
+  estimate.latency =
+      cycle * waves *
+      (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) +
+       4 * work.matrix / matrix_rate + 250 + (features.producer_threads > 0 ? 0 : features.block_bytes / 100));
   const double dispatch = cycle * blocks * (60 + 2 * warps);
   estimate.seconds =
       launch_seconds +
       overlap(2.5, {overlap(4, {estimate.arithmetic, estimate.on_chip, estimate.cache, estimate.memory, dispatch}),
                     estimate.latency});
+  estimate.seconds *=
+      (1 + estimate.spilled / (work.matrix > 0 ? 10 : 40)) * (1 + 0.04 / waves);  // The last wave trails off.
   estimate.seconds += features.statements * 1.5 * cycle + (features.cluster_size > 1 ? 0.6e-6 : 0);
   return estimate;
 }

@@ -389,8 +389,11 @@ class Counter {
     const double trips =
         static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
     spread(loop.counter, fixed(loop.begin), fixed(loop.end));
-    spans_[loop.counter.atom()->hash] = trips;
-    counters_.emplace_back(loop.counter, trips);
+    // A loop that takes up where its last run left off makes one long loop with the one around it.
+    const bool continues = !counters_.empty() && mentions(loop.begin, counters_.back().first);
+    const double outer_trips = continues ? std::exchange(counters_.back().second, 1) : 1;
+    spans_[loop.counter.atom()->hash] = trips * outer_trips;
+    counters_.emplace_back(loop.counter, trips * outer_trips);
     const auto outer = std::tuple(std::exchange(changing_, {loop.counter.atom()->hash}),
                                   std::exchange(runs_, runs_ * trips), std::exchange(steps_ahead_, 1), is_pipelined_);
     is_pipelined_ =
@@ -407,6 +410,7 @@ class Counter {
     tally.work.add({.issued = 3, .logic = 2}, trips / copies);
     tally.statements += step.statements * copies;
     counters_.pop_back();
+    if (continues) counters_.back().second = outer_trips;
     std::tie(changing_, runs_, steps_ahead_, is_pipelined_) = outer;
   }
 
@@ -424,8 +428,8 @@ class Counter {
     for (const auto& [block, taken] :
          {std::pair(&branch.then_block, chance), std::pair(&branch.else_block, 1 - chance)}) {
       const double by_warps = std::min(1.0, taken * (diverges && taken < 0.5 ? 4 : 1) + 0.01);
-      const auto before =
-          std::pair(std::exchange(runs_, runs_ * by_warps), std::exchange(share_, share_ * (diverges ? 1 : taken)));
+      const auto before = std::pair(std::exchange(runs_, runs_ * by_warps),
+                                    std::exchange(share_, share_ * (diverges || !counters_.empty() ? 1 : taken)));
       visits_ += block->size() > 8 ? 1 : 0;
       const Tally arm = walk(*block);
       tally.work.add(arm.work, by_warps);

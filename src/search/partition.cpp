@@ -64,6 +64,8 @@ Partitioner::Partitioner(Prepared prepared, const Rewrites& rewrites, const Targ
     : prepared(std::move(prepared)), rewrites(rewrites), target_(target) {
   for (const Argument& argument : this->prepared.graph.arguments)
     argument_bytes_ += typical_product(this->prepared.graph, argument.shape) * bytes_of(argument.dtype);
+  for (TensorId id = 0; id < this->prepared.graph.size(); ++id)
+    operations_.push_back(this->prepared.graph[id].stage ? operations_in(this->prepared, id) : 0);
 }
 
 void Partitioner::choose_nodes(bool stores_large) {
@@ -77,13 +79,10 @@ void Partitioner::choose_nodes(bool stores_large) {
     if (is_node[id]) nodes_.push_back(id);
   }
   last_use_.assign(nodes_.size(), 0);
-  operations_.assign(nodes_.size(), 0);
   for (size_t at = 0; at < nodes_.size(); ++at) {
     is_node[nodes_[at]] = false;
     for (const TensorId id : needed_by(prepared, std::span(&nodes_[at], 1), is_node)) {
-      if (!is_node[id])
-        operations_[at] += operations_in(prepared, id);
-      else if (std::ranges::binary_search(nodes_, id))
+      if (is_node[id] && std::ranges::binary_search(nodes_, id))
         last_use_[std::ranges::lower_bound(nodes_, id) - nodes_.begin()] = at;
     }
     is_node[nodes_[at]] = true;
@@ -125,9 +124,7 @@ std::vector<std::vector<TensorId>> Partitioner::group(const std::vector<TensorId
 Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) const {
   Run run{begin, end};
   std::vector<TensorId> stored;
-  double operations = 0;
   for (size_t at = begin; at < end; ++at) {
-    operations += operations_[at];
     if (!prepared.facts[nodes_[at]].must_be_stored && last_use_[at] < end) continue;
     stored.push_back(nodes_[at]);
     if (!grouped) run.groups.push_back({nodes_[at]});
@@ -138,7 +135,9 @@ Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) c
   std::vector<bool> in_memory = in_memory_before(begin);
   for (const std::vector<TensorId>& written : run.groups) {
     double bytes = 0;
+    double operations = 0;
     for (const TensorId id : needed_by(prepared, written, in_memory)) {
+      operations += in_memory[id] ? 0 : operations_[id];
       const auto reads = [&](TensorId consumer) {
         return points_in(prepared, consumer) * bytes_of(prepared.facts[id].stored);
       };
@@ -147,9 +146,7 @@ Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) c
     }
     for (const TensorId id : written) bytes += bytes_in(id);
     for (const TensorId id : written) in_memory[id] = true;
-    // Real kernels fall short of the bound, and those that fuse the most fall furthest.
-    run.seconds += least_seconds(bytes, 1.3 * operations / static_cast<double>(run.groups.size()), target_) *
-                   (1 + 0.02 * static_cast<double>(end - begin));
+    run.seconds += least_seconds(bytes, operations, target_);
   }
   run.bound = run.seconds;
   return run;
@@ -234,7 +231,7 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
       budget -= std::min<size_t>(budget, 1);
     }
     found.push_back(assemble(path));
-    to_beat = std::min(to_beat, 0.9 * found.back().seconds());
+    to_beat = std::min(to_beat, 0.8 * found.back().seconds());
   }
 }
 

@@ -64,9 +64,9 @@ class Partitioner {
   [[nodiscard]] double bytes_in(TensorId id) const;
 
   const Target& target_;
-  std::vector<TensorId> nodes_;   // The stages that can be stored.
-  std::vector<size_t> last_use_;  // For each, the last of them that needs it.
-  std::vector<double> operations_;
+  std::vector<TensorId> nodes_;     // The stages that can be stored.
+  std::vector<size_t> last_use_;    // For each, the last of them that needs it.
+  std::vector<double> operations_;  // By tensor.
   double argument_bytes_ = 0;
   std::vector<Run> runs_;
   std::map<std::vector<TensorId>, KernelSearch> kernels_;

@@ -49,6 +49,13 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
       for (const auto& axes : reads.back().axes) candidate.axes.insert(axes.begin(), axes.end());
     }
   }
+  for (const TensorId id : needed) {
+    const auto shifts = [&](TensorId consumer) {
+      return prepared.facts[consumer].shifted &&
+             std::ranges::count(prepared.facts[id].producers, prepared.facts[consumer].shifted->top) > 0;
+    };
+    if (std::ranges::all_of(prepared.facts[id].consumers, shifts)) bypassed_.insert(graph[id].name);
+  }
   for (auto& [id, candidate] : candidates) stageable.push_back(std::move(candidate));
 }
 
@@ -177,6 +184,8 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
 }
 
 void KernelSpace::tidy(KernelSchedule& schedule) const {
+  std::erase_if(schedule.staged,
+                [&](const Staging& staging) { return schedule.one_pass && bypassed_.contains(staging.nest.tensor); });
   std::ranges::sort(schedule.staged, {}, [&](const Staging& staging) { return prepared.find(staging.nest.tensor); });
   tidy(schedule.leader, schedule);
   for (Nest& follower : schedule.followers) {

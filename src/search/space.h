@@ -84,6 +84,7 @@ class KernelSpace {
   void note_read(const Read& read, std::vector<AxisUse>& axes) const;
   void tidy(Nest& nest, const KernelSchedule& schedule) const;
 
+  std::set<std::string> bypassed_;               // One pass does without the stages that hold shifted exponentials.
   std::map<TensorId, std::vector<Read>> reads_;  // By reader.
 };
 
