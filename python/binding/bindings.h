@@ -3,12 +3,16 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace ricci::python {
 namespace nb = nanobind;
 
 /// `ricci.Error`.
 [[nodiscard]] nb::handle error_type();
+
+/// For text that may quote a user's file, whose comments need not be UTF-8.
+[[nodiscard]] nb::str to_text(std::string_view bytes);
 
 [[nodiscard]] nb::tuple to_tuple(std::span<const std::int64_t> numbers);
 

@@ -108,12 +108,7 @@ void bind_cuda_module(nb::module_& module) {
            nb::call_guard<nb::gil_scoped_release>(),
            "A signature names the parameters, and is refused unless it is the kernel's.")
       .def_prop_ro(
-          "log",
-          [](const CudaModule& compiled) {
-            return nb::steal<nb::str>(
-                PyUnicode_DecodeUTF8(compiled.log().data(), std::ssize(compiled.log()), "replace"));
-          },
-          "NVRTC's warnings.")
+          "log", [](const CudaModule& compiled) { return to_text(compiled.log()); }, "NVRTC's warnings.")
       .def_prop_ro(
           "cubin",
           [](const CudaModule& compiled) { return nb::bytes(compiled.cubin().data(), compiled.cubin().size()); })

@@ -128,7 +128,9 @@ void bind_function(nb::module_& module) {
       .def_prop_ro("name", &Function::name)
       .def_prop_ro("input_names", &Function::input_names)
       .def_prop_ro("output_names", &Function::output_names)
-      .def_prop_ro("source", &Function::source, "The whole text that it was defined in.")
+      .def_prop_ro(
+          "source", [](const Function& function) { return to_text(function.source()); },
+          "The whole text that it was defined in.")
       .def_prop_ro("precision",
                    [](const Function& function) {
                      return function.options().precision == Precision::fast ? "fast" : "standard";

@@ -10,6 +10,10 @@ nb::handle error_type() {
   return type;
 }
 
+nb::str to_text(std::string_view bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
 nb::tuple to_tuple(std::span<const std::int64_t> numbers) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(numbers)));
   for (std::size_t i = 0; i < numbers.size(); ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
@@ -18,14 +22,11 @@ nb::tuple to_tuple(std::span<const std::int64_t> numbers) {
 
 namespace {
 
-/// A message may quote a file that is not UTF-8.
 void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string_view text = error.what();
-    PyErr_SetObject(error_type().ptr(),
-                    nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")).ptr());
+    PyErr_SetObject(error_type().ptr(), to_text(error.what()).ptr());
   }
 }
 

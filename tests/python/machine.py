@@ -14,7 +14,8 @@ import ricci
 bfloat16 = ml_dtypes.bfloat16
 GUARD_BYTES = 256
 JUNK = 0x7B
-TUNING_SECONDS = 0.2
+TUNING_SECONDS = 5
+TUNING_CANDIDATES = 3
 
 SHARED = """
 def copy<T>(T(N) A) -> (B) { B(i) = A(i) }
@@ -89,7 +90,9 @@ class Machine:
         """On tensors that are on the device already."""
         function = self.function(program)
         if self.tunes:
-            function.tune(*inputs, out=out, seconds=TUNING_SECONDS)
+            function.tune(
+                *inputs, out=out, seconds=TUNING_SECONDS, on_progress=lambda at: at.measured < TUNING_CANDIDATES
+            )
         results = function(*inputs, out=out)
         ricci.synchronize()
         return results

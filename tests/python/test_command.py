@@ -130,7 +130,7 @@ def test_a_pasted_character_or_another_encoding_is_named(command, saved, words):
 
 
 def test_tuning_records_can_be_listed_moved_and_pruned(command):
-    schedule = command("tune ops.tc scale float:33x65 2 --seconds 0.3")
+    schedule = command("tune ops.tc scale float:33x65 2 --seconds 4")
     assert command("show ops.tc scale float:33x65 2 --stage schedule") == schedule
     assert command("cache").strip() == str(ricci.cache_folder())
     command("cache export kept.db")

@@ -55,7 +55,10 @@ def test_a_new_process_compiles_nothing_and_uses_the_tuned_schedule(tmp_path):
         return {path: path.stat().st_ino for path in tmp_path.rglob("*") if path.is_file() and path.parent != tmp_path}
 
     start = "a = np.ones((67, 45), 'float32')\n"
-    tuned = python(start + "print(ops.mm.tune(a, a.T, seconds=1).schedule)", RICCI_CACHE_DIR=str(tmp_path))
+    tuned = python(
+        start + "print(ops.mm.tune(a, a.T, seconds=60, on_progress=lambda at: at.measured < 3).schedule)",
+        RICCI_CACHE_DIR=str(tmp_path),
+    )
     code = start + "assert (ops.mm(a, a.T) == 45).all()\nprint(ops.mm.compile(a, a.T).schedule)"
     assert python(code, RICCI_CACHE_DIR=str(tmp_path)) == tuned
     before = binaries()
