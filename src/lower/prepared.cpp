@@ -48,12 +48,6 @@ bool is_old_contents(const Graph& graph, TensorId id) {
   return !graph[id].stage && graph.arguments[graph[id].argument].result;
 }
 
-Stage copy_of(const Graph& graph, TensorId id) {
-  std::vector<Index> axes;
-  for (const Index& extent : graph[id].shape) axes.push_back(Index::variable(fmt::format("i{}", axes.size()), extent));
-  return {.axes = axes, .body = Expr::read(id, graph[id].dtype, axes)};
-}
-
 /// Moves a tensor's definition to a new tensor, and leaves a copy of that in its place.
 void insert_copy(Graph& graph, TensorId id) {
   const Tensor original = graph[id];
@@ -244,6 +238,7 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   if (rewrites.flatten) rewritten = flatten_axes(std::move(rewritten));
   if (rewrites.factor) rewritten = factor_sums(std::move(rewritten));
   if (rewrites.separate) rewritten = separate_windows(std::move(rewritten));
+  if (rewrites.pieces) rewritten = cut_into_pieces(std::move(rewritten));
   if (rewrites.split > 1) rewritten = split_reductions(std::move(rewritten), rewrites.split);
   rewritten = place_fmas(name_axes(std::move(rewritten)));
 

@@ -89,6 +89,7 @@ struct Rewrites {
   bool flatten = false;
   bool factor = false;
   bool separate = false;
+  bool pieces = false;
   int split = 1;  ///< Parts into which long reductions are cut.
 
   bool operator==(const Rewrites&) const = default;

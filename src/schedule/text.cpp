@@ -25,6 +25,7 @@ void for_each_setting(auto& rewrites, const auto& field)
   field("flatten", rewrites.flatten, false);
   field("factor", rewrites.factor, false);
   field("separate", rewrites.separate, false);
+  field("pieces", rewrites.pieces, false);
   field("split", rewrites.split, 1);
 }
 

@@ -55,7 +55,8 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
                                     double_cycles * work.doubles, work.matrix / matrix_rate});
   estimate.on_chip = cycle * blocks * warps * (work.shared + work.cached);
   estimate.cache =
-      features.block_bytes * std::max(cycle * blocks / 48, features.blocks / (1.7 * target.memory_bytes_per_second));
+      features.block_bytes *
+      std::max(cycle * blocks / 48, features.blocks / ((work.matrix > 0 ? 2.6 : 1.7) * target.memory_bytes_per_second));
   estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
   estimate.latency =
       cycle * waves *

@@ -25,6 +25,7 @@ double operations_in(const Prepared& prepared, TensorId id) {
     each += expr->kind != ExprNode::Kind::apply ? 0 : expr->op >= Op::acos && expr->op < Op::atan2 ? 5 : 1;
   });
   constexpr double tensor_core_gain = 16;
+  if (prepared.facts[id].matrix) each = static_cast<double>(prepared.facts[id].matrix->products.size());
   return each * points_in(prepared, id) / (prepared.facts[id].matrix ? tensor_core_gain : 1);
 }
 

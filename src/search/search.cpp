@@ -103,6 +103,10 @@ class Search {
       if (wanted >= 4)
         list.emplace_back(usual_rewrites).split = static_cast<int>(std::bit_floor(static_cast<unsigned>(wanted)));
     }
+    Rewrites in_pieces = usual_rewrites;
+    in_pieces.pieces = true;
+    if (target_.sm >= 80 && target_.sm % 10 == 0 && partitioner_for(in_pieces).prepared.graph.size() > usual.size())
+      list.push_back(in_pieces);
     return list;
   }
 
@@ -144,7 +148,8 @@ Schedule choose_schedule(const Graph& graph, const Target& target) {
 Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random) {
   Dice dice(random());
   for (int attempt = 0; attempt < 4; ++attempt) {
-    const Rewrites rewrites{dice.chance(0.7), dice.chance(0.7), dice.chance(0.7), dice.pick({1, 1, 2, 3})};
+    const Rewrites rewrites{dice.chance(0.7), dice.chance(0.7), dice.chance(0.7), dice.chance(0.3),
+                            dice.pick({1, 1, 2, 3})};
     Partitioner partitioner(prepare(graph, rewrites), rewrites, target);
     const Partition partition = partitioner.random(dice);
     Schedule schedule{rewrites};

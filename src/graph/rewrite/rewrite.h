@@ -29,6 +29,10 @@ namespace ricci {
 ///                         S()       +=! S_1(part)
 [[nodiscard]] Graph split_reductions(Graph graph, int parts);
 
+/// Writes each float factor of a matrix product as three bfloat16 pieces, which hold all its 24 bits, and the
+/// product as the six products of pieces that matter. Tensor cores can then run it.
+[[nodiscard]] Graph cut_into_pieces(Graph graph);
+
 /// Gives one name to the axes of different stages that run over the same data, and different names to
 /// the others. A schedule splits axes by name, so stages that agree on a name can share loops and loads.
 [[nodiscard]] Graph name_axes(Graph graph);

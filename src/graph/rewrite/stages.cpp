@@ -78,6 +78,12 @@ double typical_product(const Graph& graph, std::span<const Index> sizes) {
   return points;
 }
 
+Stage copy_of(const Graph& graph, TensorId id) {
+  std::vector<Index> axes;
+  for (const Index& extent : graph[id].shape) axes.push_back(Index::variable(fmt::format("i{}", axes.size()), extent));
+  return {.axes = axes, .body = Expr::read(id, graph[id].dtype, axes)};
+}
+
 Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage) {
   const std::string name = NamePool(graph).fresh(graph[origin].name);
   return Expr::read(add_stage(graph, name, dtype, stage, graph[origin].label), dtype, stage.axes);

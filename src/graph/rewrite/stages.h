@@ -22,6 +22,9 @@ namespace ricci {
 [[nodiscard]] std::int64_t typical(const Graph& graph, const Index& size);
 [[nodiscard]] double typical_product(const Graph& graph, std::span<const Index> sizes);
 
+/// A stage that reads a tensor point for point.
+[[nodiscard]] Stage copy_of(const Graph& graph, TensorId id);
+
 /// Appends a stage, named after `origin`, and returns a read of it at its own axes.
 /// The graph is out of order until `sort_stages`.
 Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage);

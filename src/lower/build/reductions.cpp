@@ -236,11 +236,15 @@ void Reductions::fold_fragment(const Fragment& fragment) {
   const auto share = [&](size_t row, const StagePoint& frame) {
     return shifted_exp(evaluator_.evaluate(shifted->score, frame), tops[row].after, shifted->scale);
   };
+  // Tensor cores round towards zero as they add, which a long float sum would show.
+  const std::vector<Value> earlier =
+      builder_.graph[id].dtype == DType::float32 ? std::exchange(sums, {}) : std::vector<Value>();
   sums = matrices_.accumulate(fragment, *form_of(id), loops, std::move(sums),
                               shifted != nullptr ? MatrixProducts::Weight(share) : nullptr);
 
   for (size_t at = 0; at < sums.size(); ++at) {
     const Point& point = fragment.points[at];
+    if (!earlier.empty()) sums[at] = flow_.apply(Op::add, {earlier[at], sums[at]});
     if (!carries.empty()) flow_.set_next(carries[at], sums[at]);
     const Value run = carries.empty() ? sums[at] : flow_.result_of(carries[at], loops.inner());
     const std::uint64_t name = name_of_point(id, point);
