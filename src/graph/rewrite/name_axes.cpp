@@ -27,9 +27,9 @@ class AxisSets {
   int find(TensorId id, const Index& axis) const { return root(numbers_.at({id, axis.name()})); }
   const std::string& name(int set) const { return members_[set].name; }
 
-  /// The earlier stage's name stands for both.
+  /// The later stage's name stands for both.
   void join(int a, int b) {
-    const auto [kept, gone] = std::minmax({root(a), root(b)});
+    const auto [gone, kept] = std::minmax({root(a), root(b)});
     if (std::ranges::any_of(members_[gone].stages,
                             [&, kept = kept](TensorId id) { return members_[kept].stages.contains(id); }))
       return;
