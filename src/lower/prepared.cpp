@@ -250,6 +250,7 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
     if (!rewritten[id].stage) continue;
     facts[id].axes = all_axes(*rewritten[id].stage);
     facts[id].checks = checked_reads(*rewritten[id].stage);
+    facts[id].centred = as_centred_sum(rewritten, id);
     facts[id].shifted = as_shifted_sum(rewritten, id);
     facts[id].live = facts[id].shifted ? mask_of(rewritten, facts[id].shifted->score, Reducer::max)
                                        : mask_of(rewritten, rewritten[id].stage->body, rewritten[id].stage->reducer);

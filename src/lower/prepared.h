@@ -30,11 +30,15 @@ struct Facts {
   /// How many reductions over the same axes must finish first. Those of one wave share their loops.
   int wave = 0;
   std::optional<ShiftedSum> shifted;
+  std::optional<CentredSum> centred;
   std::optional<Scaled> scaled_max;  ///< The body of a maximum that shifts a sum.
   std::optional<MatrixForm> matrix;
   std::optional<MatrixForm> shifted_matrix;  ///< That of a shifted sum's weight.
   std::vector<Index> live;  ///< A term counts only where none of these is negative; as a shifted sum, if it is one.
   std::vector<CheckedRead> checks;
+
+  /// The reduction that it need not wait for, in one pass; else -1.
+  [[nodiscard]] TensorId runs_beside() const { return shifted ? shifted->top : centred ? centred->total : -1; }
 };
 
 /// A graph as schedules speak of it: rewritten, with its axes named.

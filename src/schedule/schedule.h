@@ -67,7 +67,7 @@ struct KernelSchedule {
   std::vector<Staging> staged = {};
   int depth = 1;                ///< Steps of a loop whose boxes are in shared memory at once.
   int min_blocks = 1;           ///< Blocks that must fit in a multiprocessor's registers.
-  bool one_pass = false;        ///< Sums of shifted exponentials run in the loop of their maximum.
+  bool one_pass = false;        ///< Sums that depend on a maximum or a mean run in its loop.
   bool split_edges = false;     ///< Blocks that touch no edge run a copy of the body that has no guards.
   bool through_shared = false;  ///< The leader's tile is gathered in shared memory, and stored in order.
   bool exclusive = false;       ///< A scatter's colliding axes stay in one thread, so it needs no atomics.

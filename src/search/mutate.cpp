@@ -147,7 +147,7 @@ class Mutator {
     const std::array weights{2.5,
                              is_gpu && !schedule_.staged.empty() ? 1.5 : 0,
                              is_gpu ? 1.5 : 0,
-                             space_.has_shifted_sum ? 0.7 : 0,
+                             space_.has_dependent_sum ? 0.7 : 0,
                              1.0,
                              0.8,
                              scatters ? 0.3 : 0,

@@ -255,7 +255,7 @@ KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   const Graph& graph = space.prepared.graph;
   if (!space.products.empty() && dice.chance(0.85)) return sample_for_tensor_cores(space, dice);
   KernelSchedule schedule = space.bare();
-  schedule.one_pass = space.has_shifted_sum && dice.chance(0.6);
+  schedule.one_pass = space.has_dependent_sum && dice.chance(0.6);
   schedule.split_edges = dice.chance(space.target.is_gpu() ? 0.15 : 0.7);
   schedule.through_shared = space.target.is_gpu() && dice.chance(0.15);
 

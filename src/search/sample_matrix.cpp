@@ -14,7 +14,7 @@ class MatrixSampler {
       : space_(space), graph_(space.prepared.graph), dice_(dice), schedule_(space.bare()) {
     schedule_.wgmma = space.target.sm == 90 && dice.chance(0.65);
     schedule_.mma = !schedule_.wgmma;
-    schedule_.one_pass = space.has_shifted_sum && dice.chance(0.95);
+    schedule_.one_pass = space.has_dependent_sum && dice.chance(0.95);
     axes_ = space.axes_of(schedule_.leader, schedule_);
     for (const AxisUse& axis : axes_) schedule_.leader.splits.push_back({axis.name});
   }

@@ -36,7 +36,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
   for (const TensorId reader : needed) {
     if (this->in_memory[reader]) continue;
     const Facts& facts = prepared.facts[reader];
-    has_shifted_sum = has_shifted_sum || (facts.shifted && !this->in_memory[facts.shifted->top]);
+    has_dependent_sum = has_dependent_sum || (facts.runs_beside() >= 0 && !this->in_memory[facts.runs_beside()]);
     if (facts.matrix && target.sm >= 80) products.push_back(reader);
     std::vector<Read>& reads = reads_[reader];
     for (const Expr& read : reads_in(*graph[reader].stage)) {
@@ -199,7 +199,7 @@ void KernelSpace::tidy(KernelSchedule& schedule) const {
   if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
     schedule.depth = 1;
   schedule.tma = schedule.tma && schedule.depth > 1;
-  schedule.one_pass = schedule.one_pass && has_shifted_sum;
+  schedule.one_pass = schedule.one_pass && has_dependent_sum;
 }
 
 }  // namespace ricci

@@ -69,7 +69,7 @@ class KernelSpace {
   std::vector<TensorId> needed;
   std::vector<Stageable> stageable;
   std::vector<TensorId> products;  ///< The sums that the target's tensor cores could run.
-  bool has_shifted_sum = false;
+  bool has_dependent_sum = false;
 
  private:
   struct Read {

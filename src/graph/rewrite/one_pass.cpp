@@ -49,6 +49,24 @@ Scaled without_scale(const Graph& graph, const Expr& expr) {
   return {1, expr};
 }
 
+std::optional<CentredSum> as_centred_sum(const Graph& graph, TensorId id) {
+  const auto& sum = graph[id].stage;
+  if (!sum || sum->scatter || sum->reducer != Reducer::sum || !is_float(graph[id].dtype)) return std::nullopt;
+  const Expr square = look_through(graph, sum->body);
+  if (!square->is(Op::multiply) || square->operands[0] != square->operands[1]) return std::nullopt;
+  const Expr distance = look_through(graph, square->operands[0]);
+  if (!distance->is(Op::subtract) || mentions_any(distance->operands[1], sum->reduce_axes)) return std::nullopt;
+  const Expr& value = distance->operands[0];
+  for (const Expr& read : reads_in(look_through(graph, distance->operands[1]))) {
+    const auto& total = graph[read->tensor].stage;
+    const auto subscripts = index_subscripts(read);
+    if (!total || !subscripts || total->reducer != Reducer::sum || total->reduce_axes != sum->reduce_axes) continue;
+    if (look_through(graph, substitute(total->body, total->axes, *subscripts)) == look_through(graph, value))
+      return CentredSum{read->tensor, value, distance->operands[1]};
+  }
+  return std::nullopt;
+}
+
 std::optional<ShiftedSum> as_shifted_sum(const Graph& graph, TensorId id) {
   const auto& sum = graph[id].stage;
   if (!sum || sum->scatter || sum->reducer != Reducer::sum || !is_float(graph[id].dtype)) return std::nullopt;

@@ -18,6 +18,20 @@ struct ShiftedSum {
 
 [[nodiscard]] std::optional<ShiftedSum> as_shifted_sum(const Graph& graph, TensorId id);
 
+/// A sum of the form
+///
+///     Total(i) +=! value(i,j)
+///     S(i)     +=! (value(i,j) - mean(i)) * (value(i,j) - mean(i))
+///
+/// where `mean` depends on `Total`. It can gather moments about a running mean, and move them to `mean` at the end.
+struct CentredSum {
+  TensorId total;
+  Expr value;
+  Expr mean;
+};
+
+[[nodiscard]] std::optional<CentredSum> as_centred_sum(const Graph& graph, TensorId id);
+
 /// `expr` as `scale * rest`, for a positive constant scale that may be 1.
 struct Scaled {
   double scale;

@@ -38,14 +38,14 @@ bool is_cheap_to_repeat(const Builder& builder, const BoundNest& nest, TensorId 
 
 }  // namespace
 
-bool Reductions::is_shifted(TensorId id) const {
-  const auto& shifted = builder_.facts(id).shifted;
-  return shifted && builder_.schedule.one_pass && !builder_.in_memory[shifted->top];
+bool Reductions::is_in_one_pass(TensorId id) const {
+  const TensorId first = builder_.facts(id).runs_beside();
+  return first >= 0 && builder_.schedule.one_pass && !builder_.in_memory[first];
 }
 
 std::uint64_t Reductions::loops_key(TensorId id) const {
   return mix(hash_of(stage_of(id).reduce_axes),
-             builder_.facts(is_shifted(id) ? builder_.facts(id).shifted->top : id).wave);
+             builder_.facts(is_in_one_pass(id) ? builder_.facts(id).runs_beside() : id).wave);
 }
 
 ReductionLoops& Reductions::loops_for(TensorId id, const Point& point) {
@@ -104,8 +104,9 @@ Value Reductions::reduce(TensorId id, const Point& point) {
                        {merge(1, Op::add, rescaled, point),
                         flow_.apply(Op::select, {is_undefined, flow_.real(NAN, type), flow_.real(1, type)})});
   }
-  const Value merged =
-      merge(0, merge_op(stage.reducer), [&](const Point& at) { return fold(id, at, skips_lanes).value; }, point);
+  const Value merged = merge(
+      is_in_one_pass(id) ? 1 : 0, merge_op(stage.reducer),
+      [&](const Point& at) { return fold(id, at, skips_lanes).value; }, point);
   const auto& scaled = builder_.facts(id).scaled_max;
   return scaled && builder_.schedule.one_pass ? flow_.apply(Op::multiply, {merged, flow_.real(scaled->scale, type)})
                                               : merged;
@@ -130,10 +131,9 @@ Reductions::State Reductions::fold(TensorId id, const Point& point, bool on_tens
     fold_fragment(*fragment_at(id, point));
     return folded_.at(name);
   }
-  const State state = finds_index(stage_of(id).reducer) ? fold_indexed(id, point)
-                      : is_shifted(id)                  ? fold_shifted(id, point)
-                                                        : fold_plain(id, point);
-  return folded_[name] = state;
+  if (finds_index(stage_of(id).reducer)) return folded_[name] = fold_indexed(id, point);
+  if (!is_in_one_pass(id)) return folded_[name] = fold_plain(id, point);
+  return folded_[name] = is_shifted(id) ? fold_shifted(id, point) : fold_centred(id, point);
 }
 
 Reductions::State Reductions::fold_plain(TensorId id, const Point& point) {

@@ -31,13 +31,15 @@ class Reductions {
   };
 
   [[nodiscard]] const Stage& stage_of(TensorId id) const { return *builder_.graph[id].stage; }
-  [[nodiscard]] bool is_shifted(TensorId id) const;
+  [[nodiscard]] bool is_in_one_pass(TensorId id) const;
+  [[nodiscard]] bool is_shifted(TensorId id) const { return is_in_one_pass(id) && builder_.facts(id).shifted; }
   [[nodiscard]] std::uint64_t loops_key(TensorId id) const;
   ReductionLoops& loops_for(TensorId id, const Point& point);
 
   State fold(TensorId id, const Point& point, bool on_tensor_cores);
   State fold_plain(TensorId id, const Point& point);
   State fold_shifted(TensorId id, const Point& point);
+  State fold_centred(TensorId id, const Point& point);
   State fold_indexed(TensorId id, const Point& point);
   void fold_fragment(const Fragment& fragment);
   [[nodiscard]] const std::optional<MatrixForm>& form_of(TensorId id) const;

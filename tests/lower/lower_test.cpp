@@ -1,0 +1,147 @@
+#include "lower/lowered.h"
+#include "support/errors.h"
+
+namespace ricci {
+namespace {
+
+using testing::HasSubstr;
+using testing::SizeIs;
+
+constexpr std::string_view twice = "def twice(float(N) X) -> Y { Y(i) = 2 * X(i) }";
+constexpr std::string_view sum = "def sum(float(N) X) -> S { S() +=! X(i) }";
+constexpr std::string_view softmax = R"(def softmax(float(R,C) X) -> Y {
+  Top(r) max=! X(r,c)
+  Total(r) +=! exp(X(r,c) - Top(r))
+  Y(r,c) = exp(X(r,c) - Top(r)) / Total(r)
+})";
+constexpr std::string_view linear = "def linear<T>(T(M,K) X, T(N,K) W) -> Y { Y(m,n) +=! X(m,k) * W(n,k) }";
+constexpr std::string_view attention = R"(def attention(bfloat16(N,D) Q, bfloat16(N,D) K, bfloat16(N,D) V) -> Out {
+  Dot(i,j) +=! Q(i,d) * K(j,d)
+  Score(i,j) = j <= i ? Dot(i,j) * 0.125 : -inf
+  Top(i) max=! Score(i,j)
+  P(i,j) = exp(Score(i,j) - Top(i))
+  Total(i) +=! P(i,j)
+  Out(i,d) +=! P(i,j) / Total(i) * V(j,d)
+})";
+
+TEST(Guards, SizesThatDivideNeedNone) {
+  EXPECT_EQ(Lowered::tests_in(Lowered(twice, {floats({16})}, "\nkernel Y\naxis i: lane 4").plan.kernels[0].body), 0);
+  EXPECT_EQ(Lowered::tests_in(Lowered(twice, {floats({17})}, "\nkernel Y\naxis i: lane 4").plan.kernels[0].body), 2);
+}
+
+TEST(Guards, OneTestPicksABodyThatHasNone) {
+  const Lowered lowered(twice, {floats({1001})}, "\nkernel Y: split_edges\naxis i: register 4, lane 32, vector 4");
+  const If choice = lowered.all<If>().front();
+  EXPECT_THAT(choice.guard.tests(), SizeIs(1));
+  EXPECT_EQ(Lowered::tests_in(choice.then_block), 0);
+  EXPECT_THAT(Lowered::all_in<Load>(choice.then_block), SizeIs(4));
+}
+
+TEST(Guards, OnlyALoopsLastStepMasksItsTerms) {
+  const std::vector<For> loops =
+      Lowered(sum, {floats({1000})}, "\nkernel S\naxis i: lane 32, vector 4", 1e-4).all<For>();
+  ASSERT_THAT(loops, SizeIs(2));
+  EXPECT_EQ(Lowered::tests_in(loops[0].body), 0);
+  EXPECT_GT(Lowered::tests_in(loops[1].body), 0);
+}
+
+TEST(Guards, AnUnevenSplitOfAnUnevenSplitVisitsEachPointOnce) {
+  const Lowered lowered(sum, {HostTensor({15}, std::vector<double>(15, 1))}, "\nkernel S\naxis i: serial 2, lane 3", 0);
+  EXPECT_THAT(lowered.plan.kernels, SizeIs(1));
+}
+
+TEST(Fusion, ARowThatFitsInRegistersIsLoadedOnce) {
+  const Lowered lowered(softmax, {floats({3, 256})}, "\nkernel Y\naxis c: register 2, lane 32, vector 4");
+  EXPECT_THAT(lowered.all<Load>(), SizeIs(2));
+  EXPECT_THAT(lowered.all<Shuffle>(), SizeIs(10));
+  EXPECT_EQ(lowered.plan.workspace_bytes, 0);
+}
+
+TEST(Fusion, DependentSumsShareTheLoopOfWhatTheyDependOn) {
+  const auto loops = [](std::string_view source, const std::string& settings, HostTensor input) {
+    return Lowered(source, {std::move(input)}, "factor\nkernel S: " + settings + "\naxis i: warp 2, lane 32, vector 2",
+                   1e-4)
+        .all<For>()
+        .size();
+  };
+  constexpr std::string_view log_sum = "def f(float(N) X) -> S { S() logsumexp=! 10 * X(i) }";
+  EXPECT_EQ(loops(log_sum, "", floats({1024})), 2);
+  EXPECT_EQ(loops(log_sum, "one_pass", floats({1024})), 1);
+
+  constexpr std::string_view variance =
+      "def f(float(N) X) -> S { M() +=! X(i) / N  S() +=! (X(i) - M()) * (X(i) - M()) / N }";
+  EXPECT_EQ(loops(variance, "one_pass", HostTensor::random({1024}, DType::float32, 1, 9999, 10001)), 1);
+}
+
+TEST(Fusion, TheCheapestOrderOfContractionComesFirst) {
+  const Graph graph = graph_of("def f(float(M,K) A, float(K,N) B, float(N) V) -> Y { Y(m) +=! A(m,k) * B(k,n) * V(n) }",
+                               {{{50, 60}}, {{60, 70}}, {{70}}});
+  const Prepared prepared = prepare(graph, {.factor = true});
+  EXPECT_EQ(prepared.graph[prepared.find("Y_2")].shape, std::vector<Index>{60});
+}
+
+TEST(Memory, OddRowsAreReadInAlignedVectors) {
+  const Lowered lowered("def f(float(R,C) X) -> S { S(r) +=! X(r,c) }", {floats({5, 1001})},
+                        "\nkernel S\naxis c: lane 32, vector 4, align", 1e-4);
+  const auto is_wide = [](const For& loop) {
+    return Lowered::tests_in(loop.body) == 0 && Lowered::all_in<Load>(loop.body).front().results.size() == 4;
+  };
+  EXPECT_TRUE(std::ranges::any_of(lowered.all<For>(), is_wide));
+}
+
+TEST(Memory, APipelineHasOneBarrierAStep) {
+  const Lowered lowered(linear, {floats({16, 64}), floats({32, 64})},
+                        "\nkernel Y: depth 3\naxis m: lane 4, vector 4\naxis n: register 4, lane 8\naxis k: serial 2, "
+                        "vector 4\nshared X: at k\nshared W: at k");
+  EXPECT_THAT(lowered.all<Barrier>(), SizeIs(1));
+  EXPECT_THAT(lowered.all<AsyncCopy>(), SizeIs(6));
+}
+
+TEST(Memory, TemporariesThatAreNotLiveTogetherShareTheWorkspace) {
+  const Lowered lowered(
+      "def f(float(N) X) -> D { A(i) = X(i) + 1  B(i) = A(i) * 2  C(i) = B(i) - 3  D(i) = C(i) * C(i) }",
+      {floats({64})}, "\nkernel A\nkernel B\nkernel C\nkernel D");
+  EXPECT_EQ(lowered.plan.workspace_bytes, 2 * 256);
+}
+
+TEST(TensorCores, AttentionChainsTwoProductsAndSkipsMaskedSteps) {
+  const std::vector inputs(3, floats({200, 32}, DType::bfloat16));
+  const std::string splits =
+      "\naxis i: warp 4, register 2, lane 8\naxis d: register 4, lane 4, vector 2\naxis j: register 4, lane 4, vector "
+      "2\nshared K: at j\nshared V: at j";
+  const Lowered by_warps(attention, inputs, "factor\nkernel Out: one_pass, depth 2, mma" + splits, 1e-2);
+  EXPECT_EQ(by_warps.plan.workspace_bytes, 0);
+  EXPECT_THAT(by_warps.all<WarpProduct>(), testing::Not(testing::IsEmpty()));
+
+  const Lowered by_groups(attention, inputs, "factor\nkernel Out: one_pass, depth 2, wgmma, tma" + splits, 1e-2);
+  EXPECT_THAT(by_groups.all<Barrier>(), testing::IsEmpty());
+  EXPECT_FALSE(Lowered::all_in<For>(by_groups.plan.kernels[0].producer).front().end.constant());
+}
+
+TEST(TensorCores, FloatsInPiecesKeepTheirAccuracyAndInfinities) {
+  HostTensor x = floats({32, 64});
+  x.set(0, INFINITY);
+  const Lowered lowered(linear, {x, floats({16, 64})},
+                        "pieces\nkernel Y: mma\naxis m: register 2, lane 8\naxis n: lane 4, vector 2\naxis k: register "
+                        "2, lane 4, vector 2",
+                        2e-6);
+  EXPECT_THAT(lowered.all<WarpProduct>(), SizeIs(6));
+}
+
+TEST(Schedules, OneThatDoesNotFitIsRefusedWithTheReason) {
+  const Graph graph = graph_of(linear, {{{512, 512}}, {{512, 512}}});
+  const auto refusal = [&](const std::string& kernels, std::string_view target = "cuda:sm_90") {
+    return report_of(
+        [&] { std::ignore = lower(graph, parse_schedule("schedule 1\n" + kernels), parse_target(target)); });
+  };
+  EXPECT_THAT(refusal(""), HasSubstr("no kernel writes Y"));
+  EXPECT_THAT(refusal("kernel Z"), HasSubstr("names a tensor Z, but linear has only X, W, Y"));
+  EXPECT_THAT(refusal("kernel Y\naxis q: lane 2"), HasSubstr("no axis q; its axes are k, m, n"));
+  EXPECT_THAT(refusal("kernel Y\naxis m: warp 64, lane 32"), HasSubstr("2048 threads"));
+  EXPECT_THAT(refusal("kernel Y\naxis m: lane 256\nshared X"), HasSubstr("shared memory"));
+  EXPECT_THAT(refusal("kernel Y\naxis k: cluster 2", "cuda:sm_80"), HasSubstr("no clusters"));
+  EXPECT_THAT(refusal("kernel Y: wgmma\naxis m: warp 4, lane 8", "cuda:sm_100"), HasSubstr("needs sm_90"));
+}
+
+}  // namespace
+}  // namespace ricci
