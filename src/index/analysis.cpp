@@ -132,7 +132,8 @@ Index join_digits(const Index& index) {
   const auto compounds = [](const Index& sum) {
     return std::ranges::count_if(sum.terms(), [](const Term& term) { return !term.atom->is_leaf(); });
   };
-  return compounds(joined) < compounds(index) ? joined : index;
+  const bool shows_alignment = joined.variable_part().divisor() > index.variable_part().divisor();
+  return compounds(joined) < compounds(index) || shows_alignment ? joined : index;
 }
 
 std::vector<Index> split_digits(const Index& number, std::span<const Index> extents) {
