@@ -10,6 +10,10 @@ Expr folded(Op op, DType type, std::vector<Expr> operands) {
   if (op == Op::select && operands[0]->is_constant()) return operands[operands[0]->value.bits != 0 ? 1 : 2];
   if (type == DType::boolean && op == Op::abs) return operands[0];
   if (type == DType::boolean && (op == Op::min || op == Op::max)) op = op == Op::min ? Op::logical_and : Op::logical_or;
+  if (op == Op::logical_and || op == Op::logical_or) {
+    const Expr neutral = number(op == Op::logical_and, DType::boolean);
+    if (operands[0] == neutral || operands[1] == neutral) return operands[operands[0] == neutral ? 1 : 0];
+  }
   std::vector<Scalar> values;
   for (const Expr& operand : operands) {
     if (!operand->is_constant()) return Expr::apply(op, type, std::move(operands));
@@ -51,9 +55,8 @@ Expr is_within(const Expr& position, const Index& extent) {
   };
   const Expr low = below(Op::less_equal, Expr::index(0), position);
   const Expr high = below(Op::less, position, Expr::index(extent));
-  if (!low->is_constant() && !high->is_constant()) return Expr::apply(Op::logical_and, DType::boolean, {low, high});
-  return low->is_constant() ? folded(Op::select, DType::boolean, {low, high, low})
-                            : folded(Op::select, DType::boolean, {high, low, high});
+  const Expr never = number(0, DType::boolean);
+  return low == never || high == never ? never : folded(Op::logical_and, DType::boolean, {low, high});
 }
 
 bool fits(const Index& index, DType type) {

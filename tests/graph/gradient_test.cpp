@@ -1,6 +1,8 @@
 #include "graph/gradient/gradient.h"
 
 #include <algorithm>
+#include <cmath>
+#include <iterator>
 
 #include "graph/edit.h"
 #include "graph/programs.h"
@@ -27,10 +29,22 @@ HostTensor noise(const Shape& shape, double low = -1, double high = 1) {
   return HostTensor::random(shape, DType::float64, ++seed, low, high);
 }
 
+void check_that_only_scatters_read_their_initial_values(const Graph& graph) {
+  std::vector<TensorId> reads;
+  for (const Tensor& tensor : graph.tensors) {
+    if (tensor.stage) std::ranges::copy(producers_of(*tensor.stage), std::back_inserter(reads));
+  }
+  for (const Tensor& tensor : graph.tensors) {
+    if (!tensor.stage || !tensor.stage->scatter) continue;
+    EXPECT_EQ(std::ranges::count(reads, tensor.stage->scatter->initial), 1) << to_string(graph);
+  }
+}
+
 /// Checks every gradient of `graph` against central differences, and those of its backward graph if `order` is 2.
 void check_graph(const Graph& graph, const std::vector<HostTensor>& inputs, int order) {
   const GradientRequest request = everything(graph);
   const Graph backward = gradient(graph, request);
+  check_that_only_scatters_read_their_initial_values(backward);
   std::vector<HostTensor> arguments = inputs;
   const std::vector<HostTensor> results = results_of(graph, inputs);
   for (const int result : request.results) arguments.push_back(noise(results[result].shape()));

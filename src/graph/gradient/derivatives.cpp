@@ -100,8 +100,6 @@ Expr instantiate(const Expr& formula, const Expr& operation, const Expr& result)
   return rewrite(formula, [&](const Expr& part) {
     if (part->is_read()) return part->tensor == result_input ? result : operation->operands[part->tensor];
     if (part->is_constant()) return part;
-    const bool joins = part->is(Op::logical_and) || part->is(Op::logical_or);
-    if (joins && part->operands[1] == number(part->is(Op::logical_and), DType::boolean)) return part->operands[0];
     return folded(part->op, part->type, part->operands);
   });
 }

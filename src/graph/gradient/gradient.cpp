@@ -93,6 +93,7 @@ class Backward {
       if (!forward_[id].stage) continue;
       Tensor tensor = forward_[id];
       renumber(*tensor.stage, numbers);
+      if (tensor.stage->scatter) tensor.stage->scatter->initial = private_copy(tensor.stage->scatter->initial);
       factor_sum(tensor);
       numbers[id] = graph_.size();
       graph_.tensors.push_back(std::move(tensor));
@@ -100,6 +101,14 @@ class Backward {
     for (const int position : request_.results)
       results_.push_back(numbers[*forward_.arguments[input_count_ + position].result]);
     return cotangents;
+  }
+
+  /// A scatter overwrites its initial values, which the backward part may need.
+  TensorId private_copy(TensorId id) {
+    std::vector<Index> axes;
+    for (const Index& extent : graph_[id].shape) axes.push_back(writer_.fresh_variable("i", extent));
+    const DType type = graph_[id].dtype;
+    return writer_.add(graph_[id].name, type, {axes, {}, Reducer::none, Expr::read(id, type, axes)});
   }
 
   /// Moves the reads that do not vary within a sum out of it. In attention, the gradient of the divisor

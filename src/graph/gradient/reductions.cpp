@@ -44,7 +44,9 @@ class Seeder {
         adjoint_(std::move(adjoint)) {
     seeds_.push_back({stage_.body, stage_.axes});
     seeds_[0].variables.insert(seeds_[0].variables.end(), stage_.reduce_axes.begin(), stage_.reduce_axes.end());
-    if (stage_.scatter) seeds_.push_back({Expr::read(stage_.scatter->initial, type_, axes), axes_});
+    if (!stage_.scatter) return;
+    const Stage& initial = *writer.graph()[stage_.scatter->initial].stage;  // Only the scatter may read it.
+    seeds_.push_back({substitute(initial.body, initial.axes, axes), axes_});
   }
 
   std::vector<Seed> run() {

@@ -10,7 +10,8 @@ struct Seed {
   Product adjoint = {};
 };
 
-/// Carries the adjoint of a tensor through its reducer: to its body, and for a scatter to its initial values.
+/// Carries the adjoint of a tensor through its reducer: to its body, and for a scatter to the body of its
+/// element-wise initial stage.
 /// `adjoint` is a read at `axes`, which run over the whole tensor.
 [[nodiscard]] std::vector<Seed> seeds_of(StageWriter& writer, TensorId tensor, const Expr& adjoint,
                                          std::span<const Index> axes);

@@ -110,7 +110,9 @@ class Solver {
 
   static Expr refolded(const Expr& part) {
     const auto is_index = [](const Expr& operand) { return operand->is_index(); };
-    if (part->op < Op::less || part->op > Op::not_equal || !std::ranges::all_of(part->operands, is_index)) return part;
+    if (part->op < Op::less || part->op > Op::not_equal || !std::ranges::all_of(part->operands, is_index)) {
+      return folded(part->op, part->type, part->operands);
+    }
     return compared(part->op, part->operands[0]->index, part->operands[1]->index);
   }
 
