@@ -27,7 +27,8 @@ class CPrinter : SimdPrinter {
                     }));
     out_.open("for (i64 block = begin; block < end; ++block)");
     indices_.bind(kernel_.block, {"block", {DType::int64}});
-    print_body();
+    declare_storage();
+    print_block(kernel_.body);
     out_.close();
     out_.close();
     out_.line("");

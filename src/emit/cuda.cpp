@@ -1,9 +1,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/overloaded.h"
-#include "emit/printer.h"
+#include "emit/tensor_printer.h"
 
 namespace ricci::emitter {
 namespace {
@@ -28,22 +29,25 @@ struct Packet {
   }
 };
 
-class CudaPrinter : Printer {
+class CudaPrinter : TensorPrinter {
  public:
-  CudaPrinter(const Kernel& kernel, const Target& target) : Printer(kernel, target) {}
+  CudaPrinter(const Kernel& kernel, const Target& target) : TensorPrinter(kernel, target) {}
 
   std::string run() {
     const std::string cluster =
         kernel_.cluster_size > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.cluster_size) : "";
-    const std::string blocks = kernel_.min_blocks_per_core > 1 ? fmt::format(", {}", kernel_.min_blocks_per_core) : "";
-    out_.line(
-        fmt::format(R"(extern "C" __global__ void __launch_bounds__({}{}){})", kernel_.threads(), blocks, cluster));
-    out_.open(fmt::format("{}({})", kernel_.name, fmt::join(parameters(), ", ")));
+    // Registers can change hands only under a stated cap.
+    const bool capped = kernel_.min_blocks_per_core > 1 || kernel_.body_registers > 0;
+    const std::string blocks = capped ? fmt::format(", {}", kernel_.min_blocks_per_core) : "";
+    out_.line(fmt::format(R"(extern "C" __global__ void __launch_bounds__({}{}){})", kernel_.launched_threads(), blocks,
+                          cluster));
+    std::vector<std::string> declarations = parameters();
+    std::ranges::move(map_parameters(), std::back_inserter(declarations));
+    out_.open(fmt::format("{}({})", kernel_.name, fmt::join(declarations, ", ")));
     if (kernel_.shared_bytes > 0) out_.line("extern __shared__ __align__(1024) u8 shared[];");
     define_symbols();
     indices_.define(kernel_.block, {"blockIdx.x", {DType::uint32}});
-    indices_.define(kernel_.thread, {"threadIdx.x", {DType::uint32}});
-    print_body();
+    print_roles();
     out_.close();
     return out_.text();
   }
@@ -59,11 +63,10 @@ class CudaPrinter : Printer {
           const std::string sent = convert(value, carrier).text;
           assign(it.result, {fmt::format("__shfl_xor_sync(0xffffffffu, {}, {})", sent, it.lane_mask), carrier});
         },
-        [&](const Barrier& it) { out_.line(it.cluster ? "cluster_barrier();" : "__syncthreads();"); },
         [&](const AsyncCopy& it) { print_copy(it); },
         [&](const CommitCopies&) { out_.line("commit_copies();"); },
         [&](const AwaitCopies& it) { out_.line(fmt::format("await_copies({});", it.pending)); },
-        [&](const auto&) { Printer::print(statement); },
+        [&](const auto&) { TensorPrinter::print(statement); },
     });
   }
 
@@ -83,19 +86,21 @@ class CudaPrinter : Printer {
 
   void print_load(const Load& load) {
     const Buffer& buffer = kernel_.buffers[load.buffer];
-    const bool plain = load.results.size() == 1 && load.guard.always_holds() && !load.cluster_rank;
+    const bool plain = load.results.size() == 1 && !load.packed && load.guard.always_holds() && !load.cluster_rank;
     if (plain || buffer.space == Space::parameter) {
       assign(load.results.front(), load_element(load.buffer, load.offset, load.guard));
       return;
     }
     const Type held = held_type(load.buffer);
-    const Packet packet(held, load.results.size());
+    const Packet packet(load.packed ? Type{DType::uint32} : held, load.results.size());
     const Value loaded = load_packet(load, packet);
     const Value whole = load.results.size() == 1 ? loaded : out_.name("packet", loaded);
     for (int at = 0; at < std::ssize(load.results); ++at) {
       const Value word = packet.word_of(whole, at / packet.elements_per_word);
       const int shift = at % packet.elements_per_word * 8 * bytes_of(held.element);
-      if (buffer.dtype == DType::bfloat16 && packet.elements_per_word == 2) {
+      if (load.packed) {
+        assign(load.results[at], word);
+      } else if (buffer.dtype == DType::bfloat16 && packet.elements_per_word == 2) {
         const Value bits{word.text + (shift == 0 ? " << 16" : " & 0xffff0000u"), word.type};
         assign(load.results[at], call("from_bits", {DType::float32}, {bits}));
       } else {

@@ -10,8 +10,8 @@ namespace ricci {
 /// One translation unit that includes no header, with a function under each kernel's name: CUDA C++ or C.
 ///
 /// A CUDA kernel takes the buffers outside shared memory, each a pointer or, in `Space::parameter`, a value of its
-/// stored type; then the symbols, as int64. Its shared memory is dynamic, and its cluster size is built in.
-/// A C kernel is a `CpuEntry`.
+/// stored type; then the symbols, as int64; then the tensor maps. Its shared memory is dynamic, and its cluster size is
+/// built in. A C kernel is a `CpuEntry`.
 [[nodiscard]] std::string emit(const Plan& plan);
 
 /// What the source needs from NVRTC or the C compiler: the architecture, optimisation and rounding.

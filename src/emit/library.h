@@ -45,6 +45,7 @@ struct Helper {
 };
 
 [[nodiscard]] std::span<const Helper> cuda_helpers();
+[[nodiscard]] std::span<const Helper> signal_helpers();
 [[nodiscard]] std::span<const Helper> simd_helpers();
 [[nodiscard]] std::span<const Helper> math_helpers();
 [[nodiscard]] std::span<const Helper> common_helpers();

@@ -1,12 +1,14 @@
 #include "emit/printer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/overloaded.h"
+#include "emit/swizzle.h"
 #include "lower/print.h"
 
 namespace ricci::emitter {
@@ -52,7 +54,7 @@ void Printer::define_symbols() {
   }
 }
 
-void Printer::print_body() {
+void Printer::declare_storage() {
   for (BufferId id = 0; id < std::ssize(kernel_.buffers); ++id) {
     if (kernel_.buffers[id].space != Space::shared) continue;
     out_.line(fmt::format("{0} const {1} = ({0})(shared + {2});", pointer_type(id), buffer_names_[id],
@@ -60,11 +62,18 @@ void Printer::print_body() {
   }
   const std::vector<bool> outliving = outliving_registers(kernel_);
   for (Register value = 0; value < std::ssize(outliving); ++value) {
-    if (!outliving[value]) continue;
-    out_.line(fmt::format("{} r{};", type_of(value).name(), value));
-    out_.remember(register_key(value), read(value));
+    if (outliving[value]) declare({&value, 1});
   }
-  print_block(kernel_.body);
+}
+
+void Printer::declare(std::span<const Register> values) {
+  std::vector<std::string> declarations;
+  for (const Register value : values) {
+    if (out_.recall(register_key(value)) != nullptr) continue;
+    const Value& name = out_.remember(register_key(value), read(value));
+    declarations.push_back(name.type.name() + " " + name.text + ";");
+  }
+  if (!declarations.empty()) out_.line(fmt::to_string(fmt::join(declarations, " ")));
 }
 
 void Printer::print_block(const Block& block) {
@@ -126,26 +135,47 @@ void Printer::assign(Register result, const Value& value) {
   out_.line((declared ? "" : place.type.name() + " ") + place.text + " = " + convert(value, place.type).text + ";");
 }
 
-std::string Printer::base(BufferId buffer, const Index& offset) {
-  const Index rest = offset - offset.offset();
-  if (rest == 0) return buffer_names_[buffer];
-  const auto declare = [&] {
-    const std::string sum = buffer_names_[buffer] + " + " + indices_.value(rest).text;
+std::string Printer::named_pointer(BufferId buffer, std::uint64_t key, const std::function<std::string()>& make) {
+  const auto define = [&] {
+    const std::string sum = make();
     Value pointer{out_.fresh_name(kernel_.buffers[buffer].name), held_type(buffer)};
     out_.line(fmt::format("{} const {} = {};", pointer_type(buffer), pointer.text, sum));
     return pointer;
   };
-  return indices_.once(mix(rest.hash(), buffer), declare).text;
+  return indices_.once(mix(key, buffer), define).text;
+}
+
+Printer::Place Printer::place_of(BufferId buffer, const Index& offset) {
+  if (kernel_.buffers[buffer].swizzle != 0) return swizzled_place_of(buffer, offset);
+  const Index rest = offset.variable_part();
+  if (rest == 0) return {buffer_names_[buffer], offset.offset()};
+  const auto sum = [&] { return buffer_names_[buffer] + " + " + indices_.value(rest).text; };
+  return {named_pointer(buffer, rest.hash(), sum), offset.offset()};
+}
+
+Printer::Place Printer::swizzled_place_of(BufferId buffer, const Index& offset) {
+  const SwizzledOffset parts(kernel_.buffers[buffer], offset);
+  const auto sum = [&] {
+    const Value& swizzled = indices_.once(mix(parts.inner.hash(), parts.mask), [&] {
+      const Value inner = indices_.value(parts.inner);
+      return out_.name("swizzled", {fmt::format("{0} ^ ({0} >> 3 & {1})", inner.grouped(), parts.mask), inner.type});
+    });
+    const std::string inner = fmt::format("{} + ({} ^ {})", buffer_names_[buffer], swizzled.text, parts.flips);
+    return parts.outer == 0 ? inner : inner + " + " + indices_.value(parts.outer).text;
+  };
+  return {named_pointer(buffer, hash_of(std::array<Index, 3>{parts.inner, parts.flips, parts.outer}), sum),
+          parts.immediate};
 }
 
 Value Printer::address(BufferId buffer, const Index& offset) {
-  return {base(buffer, offset) + (offset.offset() == 0 ? "" : fmt::format(" + {}", offset.offset())),
-          held_type(buffer)};
+  const auto [base, distance] = place_of(buffer, offset);
+  return {distance == 0 ? base : fmt::format("{} + {}", base, distance), held_type(buffer)};
 }
 
 Value Printer::element(BufferId buffer, const Index& offset) {
   if (kernel_.buffers[buffer].space == Space::parameter) return {buffer_names_[buffer], held_type(buffer)};
-  return {fmt::format("{}[{}]", base(buffer, offset), offset.offset()), held_type(buffer)};
+  const auto [base, distance] = place_of(buffer, offset);
+  return {fmt::format("{}[{}]", base, distance), held_type(buffer)};
 }
 
 Value Printer::load_element(BufferId buffer, const Index& offset, const Guard& guard) {

@@ -23,8 +23,8 @@ class Printer {
   /// Prints one statement. A language takes the kinds that it knows, and hands the rest to this one.
   virtual void print(const Statement& statement);
   void print_block(const Block& block);
-  /// The registers, the pointers into `shared`, which is an array of bytes, and the statements.
-  void print_body();
+  /// The long-lived registers, and the pointers into `shared`, which is an array of bytes.
+  void declare_storage();
 
   /// The declarations of the buffers outside shared memory, then of the symbols.
   [[nodiscard]] std::vector<std::string> parameters() const;
@@ -33,6 +33,8 @@ class Printer {
 
   [[nodiscard]] Value read(Register value) const;
   void assign(Register result, const Value& value);
+  /// Declares those that are not in scope.
+  void declare(std::span<const Register> values);
 
   [[nodiscard]] Type held_type(BufferId buffer) const { return {held_as(kernel_.buffers[buffer].dtype)}; }
   /// The address of an element, and the element itself. The offset is scalar.
@@ -56,7 +58,11 @@ class Printer {
  private:
   [[nodiscard]] Type type_of(Register value) const;
   [[nodiscard]] std::string pointer_type(BufferId buffer) const;
-  [[nodiscard]] std::string base(BufferId buffer, const Index& offset);
+  /// A named pointer, and the constant number of elements from there to an offset.
+  using Place = std::pair<std::string, std::int64_t>;
+  [[nodiscard]] Place place_of(BufferId buffer, const Index& offset);
+  [[nodiscard]] Place swizzled_place_of(BufferId buffer, const Index& offset);
+  [[nodiscard]] std::string named_pointer(BufferId buffer, std::uint64_t key, const std::function<std::string()>& make);
   void print_loop(const For& loop);
   void print_branch(const If& branch);
 

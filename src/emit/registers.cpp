@@ -22,6 +22,7 @@ void find_outliving(const Block& block, std::vector<bool> declared, std::vector<
 std::vector<bool> outliving_registers(const Kernel& kernel) {
   std::vector<bool> outliving(kernel.registers.size());
   find_outliving(kernel.body, outliving, outliving);
+  find_outliving(kernel.producer, std::vector<bool>(outliving.size()), outliving);
   return outliving;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/routine.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -46,7 +47,28 @@ Parameter parameter_for(const Buffer& buffer, const Storage& storage, const Size
   return {buffer.space == Space::parameter ? Parameter::Kind::value : Parameter::Kind::tensor, storage.argument};
 }
 
+BoxLayout layout_of(const TensorMap& map, DType type, const Sizes& sizes) {
+  BoxLayout layout{static_cast<unsigned>(map.shape.size()), bytes_of(type), map.swizzle};
+  const TensorMap turned = for_driver(map, type);
+  std::ranges::transform(turned.shape, layout.shape.begin(), std::cref(sizes));
+  std::ranges::transform(turned.strides, layout.strides.begin(), std::cref(sizes));
+  std::ranges::copy(turned.box, layout.box.begin());
+  return layout;
+}
+
 }  // namespace
+
+TensorMap for_driver(const TensorMap& map, DType type) {
+  TensorMap turned{map.buffer, {}, {}, {map.box.rbegin(), map.box.rend()}, map.swizzle};
+  for (size_t axis = map.shape.size(); axis-- > 0;) {
+    turned.shape.push_back(max(map.shape[axis], 0));
+    if (axis + 1 == map.shape.size()) continue;
+    // An axis of one element may have any stride, but the driver checks it.
+    const Index is_long = min(max(map.shape[axis] - 1, 0), 1);
+    turned.strides.push_back(16 + is_long * (map.strides[axis] * bytes_of(type) - 16));
+  }
+  return turned;
+}
 
 Steps Routine::steps_for(const Sizes& sizes) const {
   Steps steps{.workspace_bytes = sizes(outline.workspace_bytes)};
@@ -54,7 +76,7 @@ Steps Routine::steps_for(const Sizes& sizes) const {
     const Kernel& kernel = outline.kernels[at];
     Step step{.kernel = kernels[at],
               .grid = std::max<std::int64_t>(0, sizes(kernel.block.extent())),
-              .threads = kernel.threads(),
+              .threads = kernel.launched_threads(),
               .cluster = kernel.cluster_size,
               .shared_bytes = kernel.shared_bytes};
     if (!outline.target.is_gpu()) {
@@ -66,6 +88,11 @@ Steps Routine::steps_for(const Sizes& sizes) const {
       if (buffer.space != Space::shared)
         step.parameters.push_back(parameter_for(buffer, outline.storage[buffer.storage], sizes));
     for (const Index& symbol : kernel.symbols) step.symbols.push_back(sizes(symbol));
+    for (const TensorMap& map : kernel.tensor_maps) {
+      const Buffer& buffer = kernel.buffers[map.buffer];
+      step.maps.push_back(
+          {parameter_for(buffer, outline.storage[buffer.storage], sizes), layout_of(map, buffer.dtype, sizes)});
+    }
     steps.list.push_back(std::move(step));
   }
   return steps;
@@ -80,6 +107,7 @@ Draft::Draft(Plan plan) {
     kernel = std::move(plan.kernels[0]);
     plan.kernels.clear();
     kernel.body = Block();
+    kernel.producer = Block();
     kernel.registers = std::vector<DType>();
   }
   plan.kernels = std::move(kernels);

@@ -30,6 +30,9 @@ struct Draft {
 /// Compiles the kernels side by side, through the disk cache.
 [[nodiscard]] Routine compile_routine(Plan plan);
 
+/// With the contiguous axis first, and the strides of the others in bytes.
+[[nodiscard]] TensorMap for_driver(const TensorMap& map, DType type);
+
 [[nodiscard]] Sizes typical_sizes(std::span<const Symbol> symbols);
 
 }  // namespace ricci

@@ -9,6 +9,7 @@ namespace ricci {
 namespace {
 
 constexpr std::size_t usual_parameters = 32;
+constexpr std::size_t usual_maps = 6;
 
 void* address_of(const Parameter& parameter, const Addresses& addresses) {
   switch (parameter.kind) {
@@ -44,12 +45,17 @@ void run_on_cpu(const Step& step, void* const* buffers) {
   parallel_for(step.tasks, run_task, AfterWork::spin);
 }
 
-void run_on_gpu(const Step& step, std::span<void*> buffers, const Queue& queue) {
-  InlineArray<void*, usual_parameters> parameters(buffers.size() + step.symbols.size());
+void run_on_gpu(const Step& step, std::span<void*> buffers, const Addresses& addresses, const Queue& queue) {
+  InlineArray<void*, usual_parameters> parameters(buffers.size() + step.symbols.size() + step.maps.size());
   std::size_t count = 0;
   for (; count < buffers.size(); ++count)
     parameters[count] = step.parameters[count].kind == Parameter::Kind::value ? buffers[count] : &buffers[count];
   for (const std::int64_t& symbol : step.symbols) parameters[count++] = const_cast<std::int64_t*>(&symbol);
+  InlineArray<CUtensorMap, usual_maps> maps(step.maps.size());
+  for (std::size_t at = 0; at < maps.size(); ++at) {
+    maps[at] = tensor_map(step.maps[at].layout, address_of(step.maps[at].tensor, addresses));
+    parameters[count++] = &maps[at];
+  }
   const LaunchShape shape{.grid = {static_cast<unsigned>(step.grid), 1, 1},
                           .block = {static_cast<unsigned>(step.threads), 1, 1},
                           .shared_bytes = static_cast<unsigned>(step.shared_bytes)};
@@ -75,7 +81,7 @@ void run_step(const Step& step, const Addresses& addresses, const Queue& queue) 
   InlineArray<void*, usual_parameters> buffers(step.parameters.size());
   for (std::size_t at = 0; at < buffers.size(); ++at) buffers[at] = address_of(step.parameters[at], addresses);
   if (queue.gpu()) {
-    run_on_gpu(step, buffers, queue);
+    run_on_gpu(step, buffers, addresses, queue);
   } else {
     run_on_cpu(step, buffers.data());
   }

@@ -5,6 +5,7 @@
 
 #include "engine/compiled_kernel.h"
 #include "runtime/queue.h"
+#include "runtime/tensor_map.h"
 
 namespace ricci {
 
@@ -20,6 +21,12 @@ struct Parameter {
   std::int64_t number = 0;
 };
 
+/// A tensor map, which is made when the address is known.
+struct MapParameter {
+  Parameter tensor;
+  BoxLayout layout;
+};
+
 /// One launch, with every size known.
 struct Step {
   SharedKernel kernel;
@@ -30,6 +37,7 @@ struct Step {
   int tasks = 1;  ///< On a CPU, the parts into which the grid is cut for the thread pool.
   std::vector<Parameter> parameters = {};
   std::vector<std::int64_t> symbols = {};
+  std::vector<MapParameter> maps = {};
 };
 
 /// The work of one call.

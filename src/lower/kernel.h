@@ -287,6 +287,8 @@ struct Kernel {
   std::vector<int> signals = {};            ///< The arrivals that complete a phase of each `mbarrier`.
   std::int64_t signals_offset = 0;          ///< Of their 8 bytes each, within `shared_bytes`.
 
+  static constexpr int producer_registers = 24;
+
   [[nodiscard]] int launched_threads() const { return threads() + producer_threads; }
   [[nodiscard]] int threads() const { return static_cast<int>(thread.extent().offset()); }
 };

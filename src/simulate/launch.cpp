@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "lower/passes/statements.h"
 #include "lower/print.h"
-#include "simulate/cluster.h"
+#include "simulate/tensor_cores.h"
 #include "simulate/verify.h"
 
 namespace ricci::simulator {
@@ -16,21 +16,21 @@ namespace {
 
 /// Runs a kernel one cluster at a time. All its threads take each statement together, which is one of the legal
 /// orders; `Memory` finds the accesses that another order would change.
-class Launch : Cluster {
+class Launch : TensorCores {
  public:
   Launch(const Kernel& kernel, const Plan& plan, const Sizes& sizes, std::span<const Origin> origins, Clock& clock)
-      : Cluster(kernel, plan.target),
+      : TensorCores(kernel, plan.target, sizes, clock),
         plan_(plan),
-        sizes_(sizes),
         origins_(origins),
-        clock_(clock),
         shared_bytes_(kernel.shared_bytes * kernel.cluster_size, junk) {}
 
-  void run() {
+  void run_grid() {
     try {
       verify(kernel_, plan_.target);
-      for_each_statement(kernel_.body,
-                         [&](const Statement& each) { verify(*(statement_ = &each), kernel_, plan_.target); });
+      for (const Block* program : {&kernel_.producer, &kernel_.body}) {
+        for_each_statement(*program,
+                           [&](const Statement& each) { verify(*(statement_ = &each), kernel_, plan_.target); });
+      }
       statement_ = nullptr;
       const std::int64_t blocks = sizes_(kernel_.block.extent());
       if (blocks % kernel_.cluster_size != 0) fail("its {} blocks do not make whole clusters", blocks);
@@ -41,13 +41,17 @@ class Launch : Cluster {
     } catch (const Error& error) {
       if (statement_ == nullptr) fail("kernel {}: {}", kernel_.name, error.what());
       const std::int64_t thread = first_thread_ + thread_;
+      if (producing_) {
+        fail("kernel {}, the producer of block {}, at `{}`: {}", kernel_.name, thread / block_threads_,
+             heading_of(*statement_, kernel_), error.what());
+      }
       fail("kernel {}, thread {} ({} of block {}), at `{}`: {}", kernel_.name, thread, thread % block_threads_,
            thread / block_threads_, heading_of(*statement_, kernel_), error.what());
     }
   }
 
  private:
-  using Cluster::execute;
+  using TensorCores::execute;
 
   void run_cluster(std::int64_t first_block) {
     first_thread_ = first_block * block_threads_;
@@ -68,17 +72,19 @@ class Launch : Cluster {
     std::iota(active_.begin(), active_.end(), 0);
     const size_t mark = variables_.mark();
     define(kernel_.block, [&](int thread) { return first_block + thread / block_threads_; });
+    start_producers();
     define(kernel_.thread, [&](int thread) { return thread % block_threads_; });
     run(kernel_.body, active_);
     variables_.forget_since(mark);
     statement_ = nullptr;
+    finish_producers();
     if (kernel_.cluster_size == 1) return;
     for (int rank = 0; rank < kernel_.cluster_size; ++rank) {
       shared_[rank].check_unused(first_thread_ + rank * block_threads_, clock_);
     }
   }
 
-  void run(const Block& block, Threads threads) {
+  void run(const Block& block, Threads threads) override {
     if (threads.empty()) return;
     std::swap(active_, threads);
     const size_t mark = variables_.mark();
@@ -92,8 +98,8 @@ class Launch : Cluster {
     std::swap(active_, threads);
   }
 
-  /// The first of `count` elements that one thread accesses at once.
-  std::pair<Memory&, Memory::Place> locate(BufferId id, std::int64_t offset, std::int64_t count, std::int64_t rank) {
+  std::pair<Memory&, Memory::Place> locate(BufferId id, std::int64_t offset, std::int64_t count,
+                                           std::int64_t rank) override {
     const Buffer& buffer = kernel_.buffers[id];
     const bool shared = buffer.space == Space::shared;
     if (rank < 0 || rank >= kernel_.cluster_size) fail("its cluster has no block {}", rank);
@@ -110,26 +116,29 @@ class Launch : Cluster {
     const bool aligned = shared ? buffer.shared_offset % width == 0 : count == 1 || buffer.alignment % width == 0;
     if (plan_.target.is_gpu() && (!aligned || offset % count != 0))
       fail("offset {} of {} is misaligned for {} bytes", offset, buffer.name, width);
-    return {*origin.memory, {origin.byte + offset * size, buffer.dtype, first_thread_ + thread_}};
+    std::int64_t byte = origin.byte + offset * size;
+    if (buffer.swizzle != 0) byte ^= (byte >> 3) & (buffer.swizzle - 16);
+    if (shared && rank == own_rank()) note_access(byte);
+    return {*origin.memory, {byte, buffer.dtype, first_thread_ + thread_}};
   }
 
-  [[nodiscard]] int own_rank() const { return thread_ / block_threads_; }
   static void advance(Memory::Place& place) { place.byte += bytes_of(place.type); }
 
   void execute(const Load& it) {
     for (const Register result : it.results) assign(result, [&](int) { return Maybe{{kernel_.registers[result]}}; });
     const Variables::Values offsets = variables_(it.offset);
     const Variables::Values ranks = variables_(it.cluster_rank.value_or(0));
+    const int elements = it.packed ? 2 : 1;
     for_each(passing(it.guard), [&](int thread) {
-      auto [memory, place] =
-          locate(it.buffer, offsets[thread], std::ssize(it.results), it.cluster_rank ? ranks[thread] : own_rank());
+      auto [memory, place] = locate(it.buffer, offsets[thread], elements * std::ssize(it.results),
+                                    it.cluster_rank ? ranks[thread] : own_rank());
       for (const Register result : it.results) {
-        registers_[result][thread] = memory.load(place, clock_);
-        advance(place);
+        registers_[result][thread] = it.packed ? load_pair(memory, place) : memory.load(place, clock_);
+        place.byte += elements * bytes_of(place.type);
       }
     });
     for (const int thread : in_doubt(it.guard, it.offset)) {
-      for (const Register result : it.results) registers_[result][thread].defined = false;
+      for (const Register result : it.results) registers_[result][thread] = {registers_[result][thread].value, false};
     }
   }
 
@@ -150,6 +159,7 @@ class Launch : Cluster {
 
   void execute(const Barrier& it) {
     require_together(it.cluster ? threads_ : block_threads_, it.cluster ? "cluster" : "block");
+    note_barrier(it);
     if (it.cluster) return clock_.cluster_barrier();
     for (size_t at = 0; at < active_.size(); at += block_threads_) clock_.block_barrier(active_[at] / block_threads_);
   }
@@ -174,8 +184,6 @@ class Launch : Cluster {
       }
     });
   }
-
-  static void execute(const auto& /*it*/) { fail("it cannot be simulated"); }
 
   void execute(const CommitCopies& /*it*/) {
     for (const int thread : active_) ++copies_[thread].groups;
@@ -246,9 +254,7 @@ class Launch : Cluster {
   };
 
   const Plan& plan_;
-  const Sizes& sizes_;
   std::span<const Origin> origins_;
-  Clock& clock_;
   Numbers sizes_of_buffers_;
 
   std::vector<std::byte> shared_bytes_;
@@ -256,13 +262,12 @@ class Launch : Cluster {
   std::vector<Copies> copies_;
 
   std::int64_t first_thread_ = 0;
-  const Statement* statement_ = nullptr;  ///< The one that an error is about.
 };
 
 }  // namespace
 
 void launch(const Kernel& kernel, const Plan& plan, const Sizes& sizes, std::span<const Origin> origins, Clock& clock) {
-  Launch(kernel, plan, sizes, origins, clock).run();
+  Launch(kernel, plan, sizes, origins, clock).run_grid();
 }
 
 }  // namespace ricci::simulator

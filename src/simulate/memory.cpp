@@ -108,6 +108,14 @@ void Memory::finish_copy(const Place& place, const Clock& clock) {
   }
 }
 
+void Memory::replace(const Place& place, Maybe value) {
+  store_scalar(&bytes_[place.byte], place.type, value.value);
+  for (Cell& cell : cells_at(place)) {
+    if (cell.in_flight) fail(not_awaited);
+    cell = {.defined = value.defined};
+  }
+}
+
 void Memory::check_unused(std::int64_t owner, const Clock& clock) const {
   for (const Cell& cell : cells_) {
     const Distance distance = std::max(cell.reads.spread, clock.between(cell.reads.thread, owner));

@@ -1,4 +1,5 @@
 #pragma once
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -42,6 +43,7 @@ constexpr std::byte junk{0x7b};
 struct Maybe {
   Scalar value;
   bool defined = true;
+  std::array<bool, 2> defined_halves = {};  ///< Of a packed pair that is not defined as a whole.
 };
 
 /// Bytes that remember who touched them. Each method throws an `Error` for a race.
@@ -65,6 +67,9 @@ class Memory {
   /// Between these two calls, any access to the element is an error.
   void start_copy(const Place& place, Maybe value, const Clock& clock);
   void finish_copy(const Place& place, const Clock& clock);
+
+  /// Writes, and forgets the element's past: its caller vouches for the order.
+  void replace(const Place& place, Maybe value);
 
   /// Fails if a thread of another block may still be reading.
   void check_unused(std::int64_t owner, const Clock& clock) const;

@@ -7,11 +7,12 @@
 #include "base/overloaded.h"
 
 namespace ricci::simulator {
-namespace {
 
 void require(bool holds, std::string_view complaint) {
   if (!holds) fail("{}", complaint);
 }
+
+namespace {
 
 void verify_types(const Compute& compute, const Kernel& kernel) {
   const Op op = compute.op;
@@ -65,6 +66,7 @@ void verify(const Kernel& kernel, const Target& target) {
   if (kernel.shared_bytes > target.max_shared_bytes) fail("a block cannot have {} shared bytes", kernel.shared_bytes);
   require(kernel.cluster_size == 1 || target.sm >= 90, "the target has no clusters");
   require(std::ranges::none_of(kernel.registers, is_16_bit_float), "a register has a 16-bit float type");
+  verify_tensor_parts(kernel, target);
 }
 
 void verify(const Statement& statement, const Kernel& kernel, const Target& target) {
@@ -78,7 +80,10 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
       },
       [&](const Test& it) { require(type(it.result) == DType::boolean, "its result is not a boolean"); },
       [&](const LetFromValue& it) { require(!is_float(type(it.value)), "its value is a float"); },
-      [&](const Load& it) { verify_access(it.results, kernel.buffers[it.buffer], kernel); },
+      [&](const Load& it) {
+        if (it.packed) return verify_tensor_parts(statement, kernel, target);
+        verify_access(it.results, kernel.buffers[it.buffer], kernel);
+      },
       [&](const Store& it) { verify_store(it, kernel); },
       [&](const AsyncCopy& it) { verify_copy(it, kernel, target); },
       [&](const Shuffle& it) {
@@ -86,7 +91,7 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
         require(it.lane_mask >= 0 && it.lane_mask < (target.is_gpu() ? target.lanes : kernel.threads()),
                 "it leaves the warp");
       },
-      [](const auto&) {},
+      [&](const auto&) { verify_tensor_parts(statement, kernel, target); },
   });
 }
 

@@ -25,10 +25,26 @@ class KernelBuilder {
     kernel.shared_bytes += (size * bytes_of(type) + 15) / 16 * 16;
     return static_cast<BufferId>(kernel.buffers.size()) - 1;
   }
+  BufferId swizzled(int size, DType type, int swizzle) {
+    kernel.shared_bytes = (kernel.shared_bytes + 1023) / 1024 * 1024;
+    const BufferId buffer = shared(size, type);
+    kernel.buffers[buffer].swizzle = swizzle;
+    return buffer;
+  }
+  void add_signals(const std::vector<int>& arrivals) {
+    kernel.signals = arrivals;
+    kernel.signals_offset = kernel.shared_bytes;
+    kernel.shared_bytes += 8 * std::ssize(arrivals);
+  }
 
   Register fresh(DType type) {
     kernel.registers.push_back(computed(type));
     return static_cast<Register>(kernel.registers.size()) - 1;
+  }
+  std::vector<Register> fresh_many(int count, DType type) {
+    std::vector<Register> registers(count);
+    std::ranges::generate(registers, [&] { return fresh(type); });
+    return registers;
   }
   void add(Statement statement) { kernel.body.push_back(std::move(statement)); }
   /// The statements that `write` adds, which are left out of the body.
@@ -55,8 +71,7 @@ class KernelBuilder {
   }
   std::vector<Register> load_many(BufferId buffer, const Index& offset, int count, const Guard& guard = {},
                                   const std::optional<Index>& rank = {}) {
-    std::vector<Register> results(count);
-    std::ranges::generate(results, [&] { return fresh(kernel.buffers[buffer].dtype); });
+    std::vector<Register> results = fresh_many(count, kernel.buffers[buffer].dtype);
     add(Load{results, buffer, offset, guard, rank});
     return results;
   }

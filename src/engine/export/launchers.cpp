@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "engine/export/c_text.h"
@@ -39,6 +40,7 @@ constexpr const char* gpu_loader = R"(
 static struct {
   int (*context)(void**);
   int (*describe)(int, const char**);
+  int (*encode)(void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int, int, int, int);
   int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
 } driver;
 static void* driver_library;
@@ -57,7 +59,7 @@ static const char* ricci_failure(int result) {
 static void ricci_open_driver(void) {
   driver_library = dlopen("libcuda.so.1", RTLD_LAZY);
   if (!driver_library || !FIND(driver.context, "cuCtxGetCurrent") || !FIND(driver.describe, "cuGetErrorString") ||
-      !FIND(driver.launch, "cuLaunchKernel"))
+      !FIND(driver.launch, "cuLaunchKernel") || !FIND(driver.encode, "cuTensorMapEncodeTiled"))
     driver_library = NULL;
 }
 
@@ -103,6 +105,16 @@ static const char* ricci_prepare(void) {
   return load_failure;
 }
 
+/* Describes a tensor to the copy engine. The map of an empty one stays blank. */
+RICCI_HELPER const char* ricci_map(void* map, void* tensor, int type, int swizzle, unsigned rank, const uint64_t* shape,
+                                   const uint64_t* strides, const uint32_t* box) {
+  enum { FETCH_128_BYTES = 2 };
+  static const uint32_t every_element[] = {1, 1, 1, 1, 1};
+  for (unsigned axis = 0; axis < rank; ++axis)
+    if (shape[axis] == 0) return NULL;
+  return ricci_failure(driver.encode(map, type, rank, tensor, shape, strides, box, every_element, 0, swizzle, FETCH_128_BYTES, 0));
+}
+
 RICCI_HELPER const char* ricci_launch(int at, int64_t grid, unsigned threads, void** parameters, void* stream) {
   if (grid > INT32_MAX) return "the sizes need more blocks than a GPU can launch";
   if (grid <= 0) return NULL;
@@ -136,6 +148,30 @@ std::string parameter_arrays(const Plan& plan, const Kernel& kernel) {
   text += "NULL};\n    long long symbols[] = {";
   for (const Index& symbol : kernel.symbols) text += c_expression(symbol) + ", ";
   return text + "0};\n";
+}
+
+/// Declares and fills `map_0` and so on, from `buffers`.
+std::string tensor_maps(const Kernel& kernel) {
+  const auto listed = [](const std::vector<Index>& numbers) {
+    std::string text;
+    for (const Index& number : numbers) text += c_expression(number) + ", ";
+    return "(const uint64_t[]){" + text + "0}";
+  };
+  std::string text;
+  for (int at = 0; const TensorMap& given : kernel.tensor_maps) {
+    const DType type = kernel.buffers[given.buffer].dtype;
+    const TensorMap map = for_driver(given, type);
+    const BoxLayout modes{.element_bytes = bytes_of(type), .swizzle = map.swizzle};
+    const auto position = std::ranges::count_if(std::span(kernel.buffers).first(map.buffer),
+                                                [](const Buffer& buffer) { return buffer.space != Space::shared; });
+    text += fmt::format(
+        "    uint64_t map_{0}[16] __attribute__((aligned(128))) = {{0}};\n"
+        "    failure = ricci_map(map_{0}, buffers[{1}], {2}, {3}, {4}, {5}, {6}, (const uint32_t[]){{{7}}});\n"
+        "    if (failure) return failure;\n",
+        at++, position, fmt::underlying(modes.data_type()), fmt::underlying(modes.swizzle_mode()), map.box.size(),
+        listed(map.shape), listed(map.strides), fmt::join(map.box, ", "));
+  }
+  return text;
 }
 
 /// The kernels' source, under the flags that Ricci would compile it with.
@@ -210,13 +246,15 @@ Launcher gpu_launcher(const Executor& executor, const std::string& name) {
       if (buffer.space == Space::shared) continue;
       parameters += fmt::format("{}buffers[{}], ", buffer.space == Space::parameter ? "" : "&", position++);
     }
-    launcher.statements +=
-        fmt::format("  {{\n{}    void* parameters[] = {{{}", parameter_arrays(plan, kernel), parameters);
+    launcher.statements += fmt::format("  {{\n{}{}    void* parameters[] = {{{}", parameter_arrays(plan, kernel),
+                                       tensor_maps(kernel), parameters);
     for (std::size_t symbol = 0; symbol < kernel.symbols.size(); ++symbol)
       launcher.statements += fmt::format("&symbols[{}], ", symbol);
+    for (std::size_t map = 0; map < kernel.tensor_maps.size(); ++map)
+      launcher.statements += fmt::format("map_{}, ", map);
     launcher.statements += fmt::format(
         "&symbols[{}]}};\n    if ((failure = ricci_launch({}, {}, {}, parameters, stream))) return failure;\n  }}\n",
-        kernel.symbols.size(), at, c_expression(kernel.block.extent()), kernel.threads());
+        kernel.symbols.size(), at, c_expression(kernel.block.extent()), kernel.launched_threads());
   }
   launcher.definitions += fmt::format(R"(
 enum {{ KERNELS = {} }};

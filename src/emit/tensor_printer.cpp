@@ -1,0 +1,254 @@
+#include "emit/tensor_printer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "base/overloaded.h"
+#include "index/analysis.h"
+#include "lower/passes/statements.h"
+
+namespace ricci::emitter {
+namespace {
+
+constexpr int warp_threads = 32;
+constexpr int group_threads = 128;
+/// Descriptors count in pieces of 16 bytes.
+constexpr int piece_elements = 8;
+
+std::string_view in_ptx(DType type) { return type == DType::bfloat16 ? "bf16" : "f16"; }
+
+/// The operands of an `asm` statement. Its outputs must be added first.
+class Operands {
+ public:
+  /// Each gives the placeholder for the instruction.
+  std::string output(std::string_view constraint, const std::string& value) { return add(outputs_, constraint, value); }
+  std::string input(std::string_view constraint, const std::string& value) { return add(inputs_, constraint, value); }
+  /// Likewise for a list, in braces.
+  std::string outputs(std::string_view constraint, std::span<const Register> values) {
+    return add(outputs_, constraint, values);
+  }
+  std::string inputs(std::string_view constraint, std::span<const Register> values) {
+    return add(inputs_, constraint, values);
+  }
+
+  [[nodiscard]] std::string text() const {
+    return fmt::format(": {} : {}", fmt::join(outputs_, ", "), fmt::join(inputs_, ", "));
+  }
+
+ private:
+  std::string add(std::vector<std::string>& list, std::string_view constraint, const std::string& value) {
+    list.push_back(fmt::format(R"("{}"({}))", constraint, value));
+    return fmt::format("%{}", count_++);
+  }
+  std::string add(std::vector<std::string>& list, std::string_view constraint, std::span<const Register> values) {
+    std::vector<std::string> placeholders;
+    for (const Register value : values) placeholders.push_back(add(list, constraint, fmt::format("r{}", value)));
+    return fmt::format("{{{}}}", fmt::join(placeholders, ","));
+  }
+
+  std::vector<std::string> outputs_;
+  std::vector<std::string> inputs_;
+  int count_ = 0;
+};
+
+/// The high half of a descriptor: the stride between groups of eight rows, and the mode 1, 2 or 3 for rows of 128,
+/// 64 or 32 bytes.
+std::uint32_t layout_of(const MatrixView& view, const Kernel& kernel) {
+  const unsigned mode = 8 - std::countr_zero(static_cast<unsigned>(kernel.buffers[view.buffer].swizzle));
+  return static_cast<std::uint32_t>(view.group_stride / piece_elements) | mode << 30U;
+}
+
+}  // namespace
+
+TensorPrinter::TensorPrinter(const Kernel& kernel, const Target& target)
+    : Printer(kernel, target), group_(Index::variable("warp group", ceil_div(kernel.threads(), group_threads))) {
+  std::set<BufferId> stored;
+  std::set<BufferId> viewed;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    if (const auto* store = statement.as<Store>()) stored.insert(store->buffer);
+    if (const auto* copy = statement.as<AsyncCopy>()) stored.insert(copy->target);
+    if (const auto* product = statement.as<GroupProduct>()) {
+      for (const auto& [a, b] : product->steps) viewed.insert({a.value_or(b).buffer, b.buffer});
+    }
+  });
+  has_group_products_ = !viewed.empty();
+  stores_operands_ = std::ranges::any_of(viewed, [&](BufferId buffer) { return stored.contains(buffer); });
+}
+
+std::vector<std::string> TensorPrinter::map_parameters() const {
+  std::vector<std::string> declarations(kernel_.tensor_maps.size());
+  for (size_t at = 0; at < declarations.size(); ++at) {
+    declarations[at] = fmt::format("const __grid_constant__ TensorMap map{}", at);
+  }
+  return declarations;
+}
+
+void TensorPrinter::print_roles() {
+  declare_storage();
+  // Only after a shuffle does the compiler know that a warp's threads agree, and use its uniform registers.
+  if (has_group_products_ || kernel_.producer_threads > 0) {
+    out_.line("const u32 warp = __shfl_sync(0xffffffffu, threadIdx.x / 32, 0);");
+  }
+  print_signals();
+  if (kernel_.producer_threads == 0) return print_consumers();
+  out_.open(fmt::format("if (warp >= {})", kernel_.threads() / warp_threads));
+  print_producer();
+  out_.close();
+  out_.open("else");
+  if (kernel_.body_registers > 0) out_.line(fmt::format("take_registers({});", kernel_.body_registers));
+  print_consumers();
+  out_.close();
+}
+
+void TensorPrinter::print_signals() {
+  if (kernel_.signals.empty()) return;
+  out_.line(fmt::format("const u32 signals = shared_address(shared + {});", kernel_.signals_offset));
+  out_.open("if (threadIdx.x == 0)");
+  for (size_t at = 0; at < kernel_.tensor_maps.size(); ++at) out_.line(fmt::format("prefetch_map(&map{});", at));
+  for (int at = 0; const int arrivals : kernel_.signals) {
+    out_.line(fmt::format("start_signal({}, {});", signal_at(at++), arrivals));
+  }
+  out_.line("publish_writes();");
+  out_.close();
+  out_.line("__syncthreads();");
+}
+
+void TensorPrinter::print_producer() {
+  if (kernel_.body_registers > 0) out_.line(fmt::format("keep_registers({});", Kernel::producer_registers));
+  out_.open(fmt::format("if (warp == {} && is_elected())", kernel_.threads() / warp_threads));
+  in_producer_ = true;
+  print_block(kernel_.producer);
+  in_producer_ = false;
+  out_.close();
+}
+
+void TensorPrinter::print_consumers() {
+  indices_.define(kernel_.thread, {"threadIdx.x", {DType::uint32}});
+  if (has_group_products_ && kernel_.threads() > group_threads) {
+    indices_.define(group_, {"warp / 4", {DType::uint32}});
+    indices_.bind(kernel_.thread / group_threads, indices_.value(group_));
+  }
+  print_block(kernel_.body);
+}
+
+void TensorPrinter::print(const Statement& statement) {
+  statement.visit(Overloaded{
+      [&](const Barrier& it) { print_barrier(it); },
+      [&](const Pack& it) {
+        const Value pair = call(fmt::format("pair_to_{}", name_of(it.type)), {DType::float32},
+                                {read(it.operands[0]), read(it.operands[1])});
+        assign(it.result, {pair.text, {DType::uint32}});
+      },
+      [&](const LoadMatrices& it) { print_matrices(it); },
+      [&](const WarpProduct& it) { print_product(it); },
+      [&](const GroupProduct& it) { print_product(it); },
+      [&](const TensorCopy& it) { print_copy(it); },
+      [&](const Arrive& it) {
+        const std::string signal = signal_at(it.signal);
+        out_.line(in_producer_ ? fmt::format("arrive_expecting({}, {});", signal, it.bytes)
+                               : fmt::format("arrive_as_warp({});", signal));
+      },
+      [&](const AwaitPhase& it) {
+        const std::string signal = signal_at(it.signal);
+        out_.line(fmt::format("await_phase({}, {});", signal, indices_.value(it.parity).text));
+      },
+      [&](const auto&) { Printer::print(statement); },
+  });
+}
+
+void TensorPrinter::print_barrier(const Barrier& barrier) {
+  if (stores_operands_) out_.line("publish_writes();");
+  if (barrier.cluster) return out_.line("cluster_barrier();");
+  out_.line(kernel_.producer_threads > 0 ? fmt::format("body_barrier({});", kernel_.threads()) : "__syncthreads();");
+}
+
+void TensorPrinter::print_matrices(const LoadMatrices& load) {
+  Operands operands;
+  const std::string results = operands.outputs("=r", load.results);
+  const std::string row = operands.input("r", "shared_address(" + address(load.buffer, load.offset).text + ")");
+  declare(load.results);
+  out_.line(fmt::format(R"(asm volatile("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [{}];" {} : "memory");)",
+                        load.results.size(), load.transposed ? ".trans" : "", results, row, operands.text()));
+}
+
+void TensorPrinter::print_product(const WarpProduct& product) {
+  const std::span<const Register> given = product.operands;
+  Operands operands;
+  const std::string results = operands.outputs("=f", product.results);
+  const std::string a = operands.inputs("r", given.first(4));
+  const std::string b = operands.inputs("r", given.subspan(4, 2));
+  const std::string c = operands.inputs("f", given.subspan(6));
+  declare(product.results);
+  out_.line(fmt::format(R"(asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4};" {5});)",
+                        in_ptx(product.type), results, a, b, c, operands.text()));
+}
+
+std::string TensorPrinter::start_of(const MatrixView& view) {
+  const Index first_thread = kernel_.threads() > group_threads ? group_ * group_threads : 0;
+  const Index elements =
+      substitute(view.offset, kernel_.thread, first_thread) + kernel_.buffers[view.buffer].shared_offset / 2;
+  const Index pieces = elements / piece_elements + (view.panel_stride / piece_elements << 16);
+  const Index rest = pieces.variable_part();
+  const Value& base = indices_.once(hash_of(std::array{rest, group_}), [&] {
+    return out_.name("matrix", {"piece_number(shared) + " + indices_.value(rest).grouped(), {DType::uint32}});
+  });
+  return fmt::format("{} + {}", base.text, pieces.offset());
+}
+
+/// One `asm` statement holds it all, so that the compiler can put nothing between the products.
+void TensorPrinter::print_product(const GroupProduct& product) {
+  std::span<const Register> given = product.operands;
+  if (product.accumulates) {
+    for (size_t at = 0; at < product.results.size(); ++at) {
+      if (product.results[at] != given[at]) assign(product.results[at], read(given[at]));
+    }
+    given = given.subspan(product.results.size());
+  }
+  declare(product.results);
+
+  Operands operands;
+  const std::string sums = operands.outputs(product.accumulates ? "+f" : "=f", product.results);
+  std::vector<std::string> lines;
+  const auto describe = [&](std::string_view name, const MatrixView& view) {
+    const std::string start = operands.input("r", start_of(view));
+    lines.push_back(fmt::format("mov.b64 {}, {{{}, {:#x}}};", name, start, layout_of(view, kernel_)));
+  };
+  for (bool adds = product.accumulates; const auto& [a, b] : product.steps) {
+    if (a) describe("a", *a);
+    describe("b", b);
+    const std::string left = a ? "a" : operands.inputs("r", given.first(4));
+    if (!a) given = given.subspan(4);
+    lines.push_back(
+        fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, {5}{6:d};",
+                    2 * product.results.size(), in_ptx(product.type), sums, left, adds,
+                    a ? fmt::format("{:d}, ", a->transposed) : "", b.transposed));
+    adds = true;
+  }
+  out_.line(R"(asm volatile("{ .reg .b64 a, b; wgmma.fence.sync.aligned;")");
+  for (const std::string& line : lines) out_.line(fmt::format(R"(  "{}")", line));
+  out_.line(R"(  "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }")");
+  out_.line(fmt::format(R"(  {} : "memory");)", operands.text()));
+}
+
+void TensorPrinter::print_copy(const TensorCopy& copy) {
+  Operands operands;
+  const std::string target = operands.input("r", "shared_address(" + address(copy.target, copy.offset).text + ")");
+  const std::string map = operands.input("l", fmt::format("&map{}", copy.map));
+  const std::string signal = operands.input("r", signal_at(copy.signal));
+  std::vector<std::string> corner;
+  for (size_t axis = copy.corner.size(); axis-- > 0;) {
+    corner.push_back(operands.input("r", convert(indices_.value(copy.corner[axis]), {DType::int32}).text));
+  }
+  out_.line(fmt::format(R"(asm volatile("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes )"
+                        R"([{}], [{}, {{{}}}], [{}];" {} : "memory");)",
+                        corner.size(), target, map, fmt::join(corner, ", "), signal, operands.text()));
+}
+
+std::string TensorPrinter::signal_at(const Index& signal) {
+  return "signals + " + convert(indices_.value(signal * 8), {DType::int32}).grouped();
+}
+
+}  // namespace ricci::emitter
