@@ -71,12 +71,13 @@ Executor Function::tune(Values inputs, Values outputs, const TuneOptions& option
 std::string Function::show(std::string_view stage, Values inputs, Values outputs, const CompileOptions& options) const {
   const Problem problem = problem_of(*state_, inputs, outputs, options.target);
   if (stage == "graph") return to_string(problem.graph);
-  if (stage != "schedule" && stage != "explain" && stage != "plan" && stage != "source")
-    fail(R"(there is no stage called "{}": choose graph, schedule, explain, plan or source)", stage);
+  if (stage != "schedule" && stage != "explain" && stage != "features" && stage != "plan" && stage != "source")
+    fail(R"(there is no stage called "{}": choose graph, schedule, explain, features, plan or source)", stage);
   const Schedule schedule = schedule_for(problem, options.schedule);
   const Plan plan = lower(problem.graph, schedule, problem.target);
   if (stage == "schedule") return to_string(schedule);
   if (stage == "explain") return explain(problem.graph, schedule, problem.target);
+  if (stage == "features") return export_features(problem.graph, schedule, problem.target);
   return stage == "plan" ? to_string(plan) : emit(plan);
 }
 

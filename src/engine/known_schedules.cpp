@@ -106,7 +106,10 @@ Schedule modelled_schedule(const Problem& problem) {
 }
 
 Schedule schedule_for(const Problem& problem, const std::string& text) {
-  if (!text.empty()) return parse_schedule(text);
+  if (!text.empty()) {
+    const Schedule given = parse_schedule(text);
+    return given.partial ? complete_schedule(problem.graph, given, problem.target) : given;
+  }
   std::optional<Schedule> tuned = tuned_schedule(problem);
   return tuned ? std::move(*tuned) : modelled_schedule(problem);
 }

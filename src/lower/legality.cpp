@@ -150,7 +150,7 @@ void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const
     if (!std::ranges::binary_search(needed, id)) fail("it stages {}, which it does not read", graph[id].name);
     if (prepared.facts[id].in_place || (prepared.facts[id].runs_alone && !in_memory[id]))
       fail("{} is updated in place, and cannot be staged", graph[id].name);
-    if (std::ranges::count(schedule.staged, graph[id].name, [](const Staging& each) { return each.nest.tensor; }) > 1)
+    if (std::ranges::count(schedule.staged, graph[id].name, &Staging::tensor) > 1)
       fail("it stages {} twice", graph[id].name);
     if (!staging.loop.empty() && !axes.contains(staging.loop))
       fail("it has no axis {}; its axes are {}", staging.loop, fmt::join(axes, ", "));

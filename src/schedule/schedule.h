@@ -56,6 +56,7 @@ struct Staging {
   std::string loop = {};  ///< The axis whose steps refill it; empty for once in a block.
   int innermost = -1;     ///< The dimension that is contiguous, if not the last.
 
+  [[nodiscard]] const std::string& tensor() const { return nest.tensor; }
   bool operator==(const Staging&) const = default;
 };
 
@@ -99,6 +100,7 @@ struct Rewrites {
 struct Schedule {
   Rewrites rewrites = {};
   std::vector<KernelSchedule> kernels = {};
+  bool partial = false;  ///< What it does not name is left to the search.
 
   bool operator==(const Schedule&) const = default;
 };

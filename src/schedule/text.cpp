@@ -19,14 +19,15 @@ constexpr std::array<std::string_view, levels.size()> level_names{"cluster",  "s
 // Each of these names the settings of one kind of line, for printing and for parsing alike.
 // `field` takes a setting's word, its value, and the default that goes unsaid.
 
-void for_each_setting(auto& rewrites, const auto& field)
-  requires requires { rewrites.flatten; }
+void for_each_setting(auto& schedule, const auto& field)
+  requires requires { schedule.rewrites; }
 {
-  field("flatten", rewrites.flatten, false);
-  field("factor", rewrites.factor, false);
-  field("separate", rewrites.separate, false);
-  field("pieces", rewrites.pieces, false);
-  field("split", rewrites.split, 1);
+  field("partial", schedule.partial, false);
+  field("flatten", schedule.rewrites.flatten, false);
+  field("factor", schedule.rewrites.factor, false);
+  field("separate", schedule.rewrites.separate, false);
+  field("pieces", schedule.rewrites.pieces, false);
+  field("split", schedule.rewrites.split, 1);
 }
 
 void for_each_setting(auto& split, const auto& field)
@@ -164,7 +165,7 @@ class Parser {
       const int version = line.number(keyword, 1);
       if (version > format_version)
         line.refuse("format {} is newer than this Ricci's, {}; upgrade Ricci", version, format_version);
-      line.read_settings(schedule_.rewrites);
+      line.read_settings(schedule_);
     } else if (keyword == "kernel") {
       KernelSchedule& kernel = schedule_.kernels.emplace_back(KernelSchedule{{line.word("a tensor")}});
       line.read_settings(kernel);
@@ -202,7 +203,7 @@ std::string to_string(const KernelSchedule& kernel) {
 }
 
 std::string to_string(const Schedule& schedule) {
-  std::string text = line(fmt::format("schedule {}", format_version), schedule.rewrites);
+  std::string text = line(fmt::format("schedule {}", format_version), schedule);
   for (const KernelSchedule& kernel : schedule.kernels) text += to_string(kernel);
   return text;
 }

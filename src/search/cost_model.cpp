@@ -98,6 +98,39 @@ Estimate estimate(const Features& features, const Target& target) {
   return target.is_gpu() ? estimate_for_gpu(features, target) : estimate_for_cpu(features, target);
 }
 
+std::vector<std::pair<std::string_view, double>> named_numbers(const Features& features, const Estimate& estimate) {
+  const Work& work = features.work;
+  return {{"blocks", features.blocks},
+          {"threads", features.threads},
+          {"producer_threads", features.producer_threads},
+          {"body_registers", features.body_registers},
+          {"cluster_size", features.cluster_size},
+          {"min_blocks", features.min_blocks},
+          {"shared_bytes", features.shared_bytes},
+          {"live_registers", features.registers},
+          {"statements", features.statements},
+          {"issued", work.issued},
+          {"logic", work.logic},
+          {"special", work.special},
+          {"doubles", work.doubles},
+          {"matrix", work.matrix},
+          {"shared_passes", work.shared},
+          {"cache_passes", work.cached},
+          {"barriers", work.barriers},
+          {"warp_cycles", features.latency},
+          {"block_bytes", features.block_bytes},
+          {"memory_bytes", features.memory_bytes},
+          {"registers", estimate.registers},
+          {"spilled", estimate.spilled},
+          {"resident_blocks", estimate.resident_blocks},
+          {"arithmetic_seconds", estimate.arithmetic},
+          {"on_chip_seconds", estimate.on_chip},
+          {"cache_seconds", estimate.cache},
+          {"memory_seconds", estimate.memory},
+          {"latency_seconds", estimate.latency},
+          {"seconds", estimate.seconds}};
+}
+
 double least_seconds(double bytes, double operations, const Target& target) {
   const double rate = target.clock_hz * target.cores * target.lanes * (target.is_gpu() ? 4 : 2);
   return launch_seconds * (target.is_gpu() ? 1.5 : 0.1) +

@@ -18,6 +18,10 @@ struct Estimate {
 
 [[nodiscard]] Estimate estimate(const Features& features, const Target& target);
 
+/// The numbers above, by name.
+[[nodiscard]] std::vector<std::pair<std::string_view, double>> named_numbers(const Features& features,
+                                                                             const Estimate& estimate);
+
 /// What any kernel costs, and what it takes at best to do this much.
 [[nodiscard]] double least_seconds(double bytes, double operations, const Target& target);
 

@@ -13,8 +13,7 @@ namespace {
 
 std::string place_of(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                      TensorId id) {
-  const auto staging =
-      std::ranges::find(schedule.staged, prepared.graph[id].name, [](const Staging& each) { return each.nest.tensor; });
+  const auto staging = std::ranges::find(schedule.staged, prepared.graph[id].name, &Staging::tensor);
   std::string place = in_memory[id] ? "read from global memory" : "computed in registers";
   if (staging != schedule.staged.end()) {
     place = fmt::format("{} into shared memory, {}", in_memory[id] ? "copied" : "computed",
@@ -53,6 +52,18 @@ double predicted_seconds(const Graph& graph, const Schedule& schedule, const Tar
   for (const Kernel& kernel : lower(graph, schedule, target).kernels)
     seconds += estimate(features_of(kernel, graph, target), target).seconds;
   return seconds;
+}
+
+std::string export_features(const Graph& graph, const Schedule& schedule, const Target& target) {
+  std::string text;
+  for (const Kernel& kernel : lower(graph, schedule, target).kernels) {
+    const Features features = features_of(kernel, graph, target);
+    text += fmt::format(R"({{"kernel": "{}")", kernel.name);
+    for (const auto& [name, value] : named_numbers(features, estimate(features, target)))
+      text += fmt::format(R"(, "{}": {:.6g})", name, value);
+    text += "}\n";
+  }
+  return text;
 }
 
 std::string explain(const Graph& graph, const Schedule& schedule, const Target& target) {

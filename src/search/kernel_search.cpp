@@ -44,8 +44,7 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
                           schedule.mma, schedule.wgmma, schedule.tma})
     add(0.5, 1 + flag);
   for (const auto& tensor : space.stageable) {
-    const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name,
-                                           [](const Staging& each) { return each.nest.tensor; });
+    const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name, &Staging::tensor);
     add(0.5, staging == schedule.staged.end() ? 1 : staging->innermost < 0 ? 2 : 3);
   }
   const KernelSchedule bare = space.bare();

@@ -126,8 +126,7 @@ class Mutator {
   void restage() {
     if (space_.stageable.empty()) return;
     const auto& tensor = dice_.among(space_.stageable);
-    const auto name_of_staging = [](const Staging& staging) { return staging.nest.tensor; };
-    const auto staged = std::ranges::find(schedule_.staged, space_.prepared.graph[tensor.id].name, name_of_staging);
+    const auto staged = std::ranges::find(schedule_.staged, space_.prepared.graph[tensor.id].name, &Staging::tensor);
     nest_ = &schedule_.leader;
     axes_.clear();
     if (staged == schedule_.staged.end()) return add_staging(space_, schedule_, tensor, dice_);

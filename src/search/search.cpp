@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "graph/rewrite/stages.h"
-#include "ricci/error.h"
+#include "lower/legality.h"
 #include "search/partition.h"
 
 namespace ricci {
@@ -143,6 +143,22 @@ Schedule choose_schedule(const Graph& graph, const Target& target) {
   }
   search.sort();
   return search.partitions.front().best();
+}
+
+Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Target& target) {
+  Partitioner partitioner(prepare(graph, partial.rewrites), partial.rewrites, target);
+  const Partition partition = partitioner.of(partial);
+  for (size_t at = 0; at < partial.kernels.size(); ++at) {
+    KernelSearch& kernel = *partition.kernels[at];
+    KernelSchedule named = partial.kernels[at];
+    named.mma = named.wgmma = named.tma = false;  // These need splits that may be left open.
+    check_legal(partitioner.prepared, named, kernel.space.in_memory, target);
+    kernel.space.pins = partial.kernels[at];
+    for (int round = 0; round < 10; ++round) kernel.explore(round < 4 ? 128 : 0, 64);
+    if (kernel.best() == nullptr)
+      return {partial.rewrites, partial.kernels};  // Lowering will say what is wrong with it.
+  }
+  return partition.best();
 }
 
 Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random) {

@@ -14,11 +14,17 @@ namespace ricci {
 /// The cost model's best schedule. It measures nothing, and always gives the same answer.
 [[nodiscard]] Schedule choose_schedule(const Graph& graph, const Target& target);
 
+/// Fills in a partial schedule. Its kernels stay as they are cut, and keep the choices that it names.
+[[nodiscard]] Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Target& target);
+
 /// A legal schedule from anywhere in the space, for tests.
 [[nodiscard]] Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random);
 
 /// What the cost model expects of a call.
 [[nodiscard]] double predicted_seconds(const Graph& graph, const Schedule& schedule, const Target& target);
+
+/// What the cost model counts and predicts for each kernel, as one JSON object a line.
+[[nodiscard]] std::string export_features(const Graph& graph, const Schedule& schedule, const Target& target);
 
 /// What was fused, where each tensor lives, and what the cost model expects.
 [[nodiscard]] std::string explain(const Graph& graph, const Schedule& schedule, const Target& target);

@@ -7,6 +7,7 @@
 #include "index/analysis.h"
 #include "lower/build/build_kernel.h"
 #include "lower/legality.h"
+#include "search/pins.h"
 
 namespace ricci {
 
@@ -184,6 +185,7 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
 }
 
 void KernelSpace::tidy(KernelSchedule& schedule) const {
+  if (pins) apply_pins(*pins, schedule);
   std::erase_if(schedule.staged,
                 [&](const Staging& staging) { return schedule.one_pass && bypassed_.contains(staging.nest.tensor); });
   std::ranges::sort(schedule.staged, {}, [&](const Staging& staging) { return prepared.find(staging.nest.tensor); });

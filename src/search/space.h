@@ -70,6 +70,7 @@ class KernelSpace {
   std::vector<Stageable> stageable;
   std::vector<TensorId> products;  ///< The sums that the target's tensor cores could run.
   bool has_dependent_sum = false;
+  std::optional<KernelSchedule> pins;  ///< Choices that `tidy` forces on every schedule.
 
  private:
   struct Read {
