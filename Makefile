@@ -3,7 +3,7 @@ PYTHON ?= python3
 BUILD ?= build
 VENV ?= .venv
 
-PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libpthreadpool-dev \
+PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev \
            libgtest-dev libgmock-dev python3-dev python3-venv
 TEST_PACKAGES = gcc-aarch64-linux-gnu locales
 LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19

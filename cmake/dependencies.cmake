@@ -2,7 +2,7 @@
 find_package(fmt REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+find_package(TBB 2021.6 REQUIRED)
 
 # These headers come with Python packages (see pyproject.toml). Set a variable to take them from elsewhere.
 find_package(Python 3.11 COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module Development.SABIModule)
@@ -17,5 +17,5 @@ find_path(CUDA_HEADERS cuda.h HINTS ${python_folders} PATHS /usr/local/cuda/incl
 add_library(ricci_dependencies INTERFACE)
 target_include_directories(ricci_dependencies INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ricci_dependencies SYSTEM INTERFACE ${DLPACK_HEADERS} ${CUDA_HEADERS})
-target_link_libraries(ricci_dependencies INTERFACE fmt::fmt SQLite::SQLite3 Threads::Threads ${PTHREADPOOL_LIBRARY}
+target_link_libraries(ricci_dependencies INTERFACE fmt::fmt SQLite::SQLite3 Threads::Threads TBB::tbb
                       ${CMAKE_DL_LIBS})

@@ -24,7 +24,7 @@ struct TuneProgress {
   double elapsed_seconds = 0;
   int measured = 0;
   int rejected = 0;          ///< Candidates that did not compile, did not run or gave a wrong result.
-  double first_seconds = 0;  ///< The time of the schedule that the search began with.
+  double first_seconds = 0;  ///< The time of the cost model's choice, once it is known.
   double best_seconds = 0;
 };
 

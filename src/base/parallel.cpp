@@ -1,13 +1,16 @@
 #include "base/parallel.h"
 
 #include <pthread.h>
-#include <pthreadpool.h>
-#include <sched.h>
+#include <tbb/global_control.h>
+#include <tbb/info.h>
+#include <tbb/parallel_for.h>
 
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
 #include <exception>
+#include <mutex>
+#include <optional>
 #include <string_view>
 
 #include "base/error.h"
@@ -19,10 +22,7 @@ constexpr int max_threads = 1024;
 
 int count_threads() {
   const char* setting = std::getenv("RICCI_NUM_THREADS");
-  if (setting == nullptr || *setting == '\0') {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : max_threads;
-  }
+  if (setting == nullptr || *setting == '\0') return tbb::info::default_concurrency();
   const std::string_view text = setting;
   int count = 0;
   const auto parsed = std::from_chars(text.begin(), text.end(), count);
@@ -31,34 +31,23 @@ int count_threads() {
   return count;
 }
 
-// Whoever sets `pool_is_taken` owns `pool`. It is never destroyed: calls may still come while the process exits.
-std::atomic<bool> pool_is_taken = false;
-pthreadpool_t pool = nullptr;
+thread_local bool is_in_task = false;
+std::atomic<bool> pool_has_stopped = false;
+std::atomic<bool> pool_is_lost = false;
 
-pthreadpool_t started_pool() {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
-    pool = nullptr;  // Its threads stayed in the parent.
-    pool_is_taken = false;
-  });
-  if (pool == nullptr) pool = pthreadpool_create(thread_count());
-  return pool;
+/// A fork copies no threads, so the pool is stopped first, and each side starts its own when it needs one.
+/// That fails while another thread is using it, and then the child does without.
+void prepare_pool() {
+  static std::optional<tbb::global_control> limit;
+  if (thread_count() < tbb::info::default_concurrency())
+    limit.emplace(tbb::global_control::max_allowed_parallelism, thread_count());
+  const auto stop_pool = [] {
+    if (pool_is_lost) return;
+    tbb::task_scheduler_handle pool{tbb::attach{}};
+    pool_has_stopped = tbb::finalize(pool, std::nothrow);
+  };
+  pthread_atfork(stop_pool, nullptr, [] { pool_is_lost = !pool_has_stopped; });
 }
-
-struct Job {
-  const std::function<void(std::size_t)>& task;
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure = nullptr;
-
-  static void run(void* context, std::size_t position) {
-    Job& job = *static_cast<Job*>(context);
-    if (job.failed.load(std::memory_order_relaxed)) return;
-    try {
-      job.task(position);
-    } catch (...) {
-      if (!job.failed.exchange(true)) job.failure = std::current_exception();
-    }
-  }
-};
 
 }  // namespace
 
@@ -67,16 +56,28 @@ int thread_count() {
   return count;
 }
 
-void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task, AfterWork after) {
-  if (count <= 1 || thread_count() == 1 || pool_is_taken.exchange(true, std::memory_order_acquire)) {
+void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
+  if (count <= 1 || thread_count() == 1 || is_in_task || pool_is_lost.load(std::memory_order_relaxed)) {
     for (std::size_t position = 0; position < count; ++position) task(position);
     return;
   }
-  Job job{task};
-  pthreadpool_parallelize_1d(started_pool(), Job::run, &job, count,
-                             after == AfterWork::sleep ? PTHREADPOOL_FLAG_YIELD_WORKERS : 0);
-  pool_is_taken.store(false, std::memory_order_release);
-  if (job.failure) std::rethrow_exception(job.failure);
+  static std::once_flag prepared;
+  std::call_once(prepared, prepare_pool);
+
+  std::mutex mutex;
+  std::exception_ptr failure;
+  const auto run = [&](std::size_t position) {
+    is_in_task = true;
+    try {
+      task(position);
+    } catch (...) {
+      const std::scoped_lock lock(mutex);
+      if (!failure) failure = std::current_exception();
+    }
+    is_in_task = false;
+  };
+  tbb::parallel_for(std::size_t{0}, count, run, tbb::simple_partitioner());
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace ricci

@@ -1,16 +1,23 @@
 #pragma once
 #include <cstddef>
 #include <list>
+#include <map>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "engine/executor.h"
+#include "engine/size_history.h"
 
 namespace ricci {
 
 /// The executors that a function's plain calls use. It is bounded, and not thread-safe.
+///
+/// A call gets an executor for its very sizes, until some size keeps changing. From then on it gets the one that the
+/// cost model prefers among those that take the size at call time. Another of those is compiled only for sizes that
+/// are far from all before, and only where the model expects a clear gain.
 class Repertoire {
  public:
-  /// One that serves the signature, which is compiled if need be.
   [[nodiscard]] Executor executor_for(const std::shared_ptr<const Definition>& definition, const Signature& signature);
 
   /// Takes the place of any that was compiled for the same problem.
@@ -19,7 +26,35 @@ class Repertoire {
   [[nodiscard]] std::size_t compile_count() const { return compile_count_; }
 
  private:
-  std::list<Executor> executors_;  // The most recently used comes first.
+  /// The base-2 logarithm of each size of each input, rounded down.
+  using Magnitudes = std::vector<int>;
+
+  struct Entry {
+    Executor executor;
+    std::map<Magnitudes, double> predicted_seconds = {};
+  };
+
+  /// Calls of one kind.
+  struct Family {
+    SizeHistory history;
+    std::vector<Magnitudes> searched = {};
+    int compiles = 0;
+  };
+
+  struct Choice {
+    std::list<Entry>::iterator entry;
+    double seconds;
+  };
+
+  [[nodiscard]] Family& family_of(const Signature& signature);
+  [[nodiscard]] std::optional<Choice> best_that_fits(const Signature& signature, const Problem& exact);
+  [[nodiscard]] std::optional<Executor> general_executor(const Problem& exact, const Signature& signature,
+                                                         const Signature& general, Family& family);
+  Executor use(std::list<Entry>::iterator entry);
+  Executor compile(Problem problem, Schedule schedule, Family& family);
+
+  std::list<Entry> entries_;  // The most recently used comes first.
+  std::list<Family> families_;
   std::size_t compile_count_ = 0;
 };
 

@@ -42,7 +42,7 @@ void run_on_cpu(const Step& step, void* const* buffers) {
     const auto task = static_cast<std::int64_t>(number);
     run_blocks(step.grid * task / step.tasks, step.grid * (task + 1) / step.tasks);
   };
-  parallel_for(step.tasks, run_task, AfterWork::spin);
+  parallel_for(step.tasks, run_task);
 }
 
 void run_on_gpu(const Step& step, std::span<void*> buffers, const Addresses& addresses, const Queue& queue) {

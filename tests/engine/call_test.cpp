@@ -97,7 +97,7 @@ TEST_P(Calls, ANumberIsConvertedAndCausesNoCompile) {
   f({one, filled({}, 4), 1}, {result});
   EXPECT_THAT(result.values(), ElementsAre(1.25));
   EXPECT_EQ(report_of([&] { f({one, 1, 128}, {result}); }), "k is 128, which does not fit its type, int8");
-  EXPECT_THAT(report_of([&] { f({one, 1, 1.5}, {result}); }), HasSubstr("k is 1.5, but must be an integer"));
+  EXPECT_THAT(report_of([&] { f({one, 1, 1.5}, {result}); }), HasSubstr("k has type int8 but was given float"));
   EXPECT_THAT(report_of([&] { f({one, filled({}, 1, DType::float64), 1}, {result}); }), HasSubstr("double"));
 }
 

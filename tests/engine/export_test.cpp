@@ -32,10 +32,9 @@ TEST_P(Export, ServesSeveralSizesAndChecksItsArguments) {
   const CpuCode code = build(scaled.compile({Spec{.shape = {1 << 22}, .dynamic = {0}}, 1.0}, {}, {.target = target()}));
   const auto workspace_bytes =
       reinterpret_cast<std::size_t (*)(std::int64_t)>(code.function("exported_workspace_bytes"));
-  const Queue queue(device(), nullptr);
   const TestTensor ones = filled({1 << 20}, 1);
   TestTensor total = junk({});
-  const QueueMemory workspace(queue, workspace_bytes(1 << 20));
+  const QueueMemory workspace(*queue, workspace_bytes(1 << 20));
   for (const std::int64_t size : {1, 1001, 1 << 20}) {
     EXPECT_EQ(call(code, workspace.data(), ones.data(), 0.5F, total.data(), size), "");
     EXPECT_THAT(total.values(), ElementsAre(0.5 * size));
@@ -55,7 +54,8 @@ TEST_P(Export, ReportsABadSubscript) {
   EXPECT_THAT(rows.values(), ElementsAre(3, testing::IsNan()));
   if (on_gpu()) {
     const auto status = reinterpret_cast<const char* (*)()>(code.function("exported_status"));
-    failure = status();
+    const char* fault = status();
+    failure = fault ? fault : "";
     EXPECT_EQ(status(), nullptr);
   }
   EXPECT_THAT(failure, testing::ContainsRegex("\\bT\\b"));

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <list>
+#include <numeric>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -78,6 +80,7 @@ class OnEachDevice : public testing::TestWithParam<DLDeviceType> {
  protected:
   void SetUp() override {
     if (on_gpu() && gpu_count() == 0) GTEST_SKIP() << "there is no GPU";
+    queue.emplace(device(), nullptr);
   }
 
   static bool on_gpu() { return GetParam() == kDLCUDA; }
@@ -97,6 +100,7 @@ class OnEachDevice : public testing::TestWithParam<DLDeviceType> {
   }
   static TestTensor junk(const Shape& shape, DType type = DType::float32) { return filled(shape, -77, type); }
 
+  std::optional<Queue> queue;  ///< Keeps a GPU's context current.
   Sandbox sandbox;
   Module defs = common_defs();
 };

@@ -31,7 +31,6 @@ class Streams : public OnEachDevice {
 INSTANTIATE_TEST_SUITE_P(, Streams, testing::Values(kDLCUDA), device_name);
 
 TEST_P(Streams, KeepTheirOrderAndShareNoScratch) {
-  const GpuScope scope(gpu(0));
   const GpuCode code(compile_cuda({R"(extern "C" __global__ void delay() {
     for (const long long start = clock64(); clock64() - start < 100000000;) {}
   })"},
@@ -57,7 +56,6 @@ TEST_P(Streams, KeepTheirOrderAndShareNoScratch) {
 }
 
 TEST_P(Streams, ACapturedCallIsReplayedEvenIfItWasColdAndItsFunctionHasGone) {
-  const GpuScope scope(gpu(0));
   const TestTensor input = filled({count}, 1);
   const TestTensor table = tensor({3, 1}, {1, 2, 3});
   const TestTensor index = filled({1}, 2, DType::int32);

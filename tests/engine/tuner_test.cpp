@@ -133,11 +133,10 @@ TEST_P(Trials, RejectWhatIsWrongFaultsOrHangsAndGoOn) {
 }
 
 TEST_P(Trials, CompareEveryTypeWithinItsTolerance) {
-  const Queue queue(device(), nullptr);
   const auto how = [&](const Numbers& actual, const Numbers& expected, DType type, Tolerance tolerance) {
     const Shape shape{std::ssize(actual)};
     return disagreement(tensor(shape, actual, type).data(), tensor(shape, expected, type).data(), shape[0], type,
-                        tolerance, queue);
+                        tolerance, *queue);
   };
   for (const DType type : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
     EXPECT_EQ(how({NAN, HUGE_VAL, 0.0, 2}, {NAN, HUGE_VAL, -0.0, 2}, type, tolerance_for(type)), "");

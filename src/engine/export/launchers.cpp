@@ -186,7 +186,8 @@ std::string with_flags(const std::string& source, const std::vector<std::string>
     gcc += fmt::format("#pragma GCC target(\"{}\")\n", fmt::join(features, ","));
   }
   return fmt::format(
-      "#pragma GCC diagnostic ignored \"-Wpsabi\"\n#ifdef __clang__\n{}#else\n{}#endif\n\n{}\n"
+      "#pragma GCC diagnostic ignored \"-Wpsabi\"\n#pragma GCC diagnostic ignored \"-Wunused-variable\"\n"
+      "#pragma GCC diagnostic ignored \"-Wunused-parameter\"\n#ifdef __clang__\n{}#else\n{}#endif\n\n{}\n"
       "#ifdef __clang__\n{}#else\n#pragma GCC pop_options\n#endif\n",
       clang, gcc, source, features.empty() ? "" : "#pragma clang attribute pop\n");
 }

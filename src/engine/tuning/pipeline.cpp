@@ -17,6 +17,7 @@
 
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "engine/known_schedules.h"
 #include "lower/lower.h"
 #include "search/search.h"
 
@@ -81,9 +82,10 @@ class KernelMemo {
 }  // namespace
 
 struct Pipeline::State {
-  Graph graph;
-  Target target;
+  Problem problem;
   double seconds;
+  const Graph& graph = problem.graph;
+  const Target& target = problem.target;
   Clock::time_point start = Clock::now();
   int threads = thread_count();
   std::stop_source stop = {};
@@ -164,14 +166,17 @@ struct Pipeline::State {
     }
   }
 
-  void keep_proposing(const std::vector<Schedule>& starts) {
+  void keep_proposing(std::vector<Schedule> starts) {
+    starts.push_back(modelled_schedule(problem));
     Explorer explorer(graph, target, starts);
     double seconds_to_propose = 0;
     std::unique_lock lock(mutex);
+    waiting.push_back({starts.back(), Candidate::Origin::model});
     for (int round = 1;; ++round) {
       is_proposing = false;
       changed.notify_all();
-      changed.wait(lock, [&] { return stop.stop_requested() || round == 1 || should_propose(seconds_to_propose); });
+      const bool starts_at_once = round == 1 && target.is_gpu();
+      changed.wait(lock, [&] { return stop.stop_requested() || starts_at_once || should_propose(seconds_to_propose); });
       if (stop.stop_requested() || seconds_left() < seconds_to_propose + seconds_to_build() / 2) return;
       const int count = std::max(2 * threads, static_cast<int>(std::min(built_in(seconds / planned_rounds), 1000.0)));
       const auto news = std::exchange(observations, {});
@@ -180,7 +185,7 @@ struct Pipeline::State {
       const Clock::time_point began = Clock::now();
       for (const auto& [schedule, kernel_seconds] : news) explorer.observe(schedule, kernel_seconds);
       std::vector<Schedule> proposals = explorer.propose(count);
-      seconds_to_propose = seconds_since(began);
+      seconds_to_propose = seconds_since(began) / (round == 1 ? 4 : 1);  // The first also surveys the space.
       lock.lock();
       if (proposals.empty()) return;
       for (Schedule& schedule : proposals) waiting.push_back({.schedule = std::move(schedule), .round = round});
@@ -203,7 +208,7 @@ struct Pipeline::State {
 };
 
 Pipeline::Pipeline(const Problem& problem, std::vector<Candidate> first, double seconds)
-    : state_(new State{problem.graph, problem.target, seconds}) {
+    : state_(new State{problem, seconds}) {
   std::vector<Schedule> starts;
   for (Candidate& candidate : first) {
     if (candidate.origin == Candidate::Origin::database) starts.push_back(candidate.schedule);

@@ -17,6 +17,7 @@ struct Candidate {
   enum class Origin : std::uint8_t {
     plain,     ///< It is there for its results, which the others must match.
     database,  ///< The winner of an earlier run.
+    model,     ///< What an untuned call would use.
     search,
   };
   Schedule schedule;

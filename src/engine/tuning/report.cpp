@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -31,12 +32,13 @@ TrialLog::TrialLog(const Problem& problem) : problem_(problem) {
 
 void TrialLog::add(const char* stage, const Candidate& candidate, const Trial& trial, double elapsed_seconds) const {
   if (!file_) return;
+  constexpr std::array origins{"plain", "database", "model", "search"};
   using Json = nlohmann::ordered_json;
   Json line{{"name", problem_.graph.name},
             {"arguments", problem_.layout()},
             {"device", problem_.machine},
             {"stage", stage},
-            {"plain", candidate.origin == Candidate::Origin::plain},
+            {"origin", origins.at(static_cast<std::size_t>(candidate.origin))},
             {"round", candidate.round},
             {"elapsed", elapsed_seconds},
             {"schedule", to_string(candidate.schedule)},

@@ -122,7 +122,8 @@ class Tuner {
       if (progress_.rejected++ == 0) first_rejection_ = trial->rejection;
       return;
     }
-    if (!is_plain && !std::exchange(has_compared_, true)) progress_.first_seconds = trial->seconds();
+    has_compared_ |= !is_plain;
+    if (candidate.origin == Candidate::Origin::model) progress_.first_seconds = trial->seconds();
     if (is_repeat) return;
     ++progress_.measured;
     const auto place = std::ranges::upper_bound(finalists_, trial->seconds(), {}, &Finalist::seconds);
