@@ -37,8 +37,8 @@ class CudaPrinter : TensorPrinter {
     const std::string cluster =
         kernel_.cluster_size > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", kernel_.cluster_size) : "";
     // Registers can change hands only under a stated cap.
-    const bool capped = kernel_.min_blocks_per_core > 1 || kernel_.body_registers > 0;
-    const std::string blocks = capped ? fmt::format(", {}", kernel_.min_blocks_per_core) : "";
+    const bool capped = kernel_.min_blocks_per_core > 0 || kernel_.body_registers > 0;
+    const std::string blocks = capped ? fmt::format(", {}", std::max(kernel_.min_blocks_per_core, 1)) : "";
     out_.line(fmt::format(R"(extern "C" __global__ void __launch_bounds__({}{}){})", kernel_.launched_threads(), blocks,
                           cluster));
     std::vector<std::string> declarations = parameters();

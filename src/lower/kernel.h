@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <string>
 #include <variant>
 #include <vector>
@@ -271,7 +272,7 @@ struct Kernel {
   Index block;                  ///< A variable whose extent is the size of the grid.
   Index thread;                 ///< A variable whose extent is the size of a block.
   int cluster_size = 1;         ///< So many consecutive blocks form a cluster (sm_90 and later).
-  int min_blocks_per_core = 1;  ///< Caps the registers that the back-end compiler may use.
+  int min_blocks_per_core = 0;  ///< If set, the back-end compiler uses what registers that leaves.
   std::int64_t shared_bytes = 0;
   std::vector<Buffer> buffers;   ///< Those outside shared memory are the parameters, in order,
   std::vector<Index> symbols;    ///< and these follow them, as int64.
@@ -289,6 +290,12 @@ struct Kernel {
 
   static constexpr int producer_registers = 24;
 
+  /// The most that a thread can have when the block starts. Each of four schedulers has 16384.
+  [[nodiscard]] int registers_at_launch() const {
+    const auto warps =
+        static_cast<int>(ceil_div(ceil_div(launched_threads(), 32) * std::max(min_blocks_per_core, 1), 4));
+    return std::min(255, 16384 / (32 * warps) / 8 * 8);
+  }
   [[nodiscard]] int launched_threads() const { return threads() + producer_threads; }
   [[nodiscard]] int threads() const { return static_cast<int>(thread.extent().offset()); }
 };

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "lower/build/build_kernel.h"
+#include "lower/passes/statements.h"
 
 namespace ricci {
 namespace {
@@ -112,6 +113,18 @@ void check_scatter(const Graph& graph, const Stage& stage, const KernelSchedule&
 }
 
 }  // namespace
+
+void check_registers(const Kernel& kernel) {
+  constexpr int besides_results = 32;
+  const int registers = kernel.registers_at_launch();
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    const auto* product = statement.as<GroupProduct>();
+    if (product != nullptr && std::ssize(product->results) + besides_results > registers) {
+      fail("'wgmma' over {} columns does not fit in the {} registers that each thread has", 2 * product->results.size(),
+           registers);
+    }
+  });
+}
 
 std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule& schedule) {
   std::vector<TensorId> written{prepared.find(schedule.leader.tensor)};

@@ -1,5 +1,6 @@
 #pragma once
 #include "base/target.h"
+#include "lower/kernel.h"
 #include "lower/prepared.h"
 
 namespace ricci {
@@ -8,6 +9,9 @@ namespace ricci {
 /// Limits that depend on the code, such as that on shared memory, are checked as it is built.
 void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                  const Target& target);
+
+/// Throws if one instruction needs more registers than a thread starts with. Anything else can spill.
+void check_registers(const Kernel& kernel);
 
 /// The tensors that a kernel writes to global memory; the leader is first.
 [[nodiscard]] std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule& schedule);

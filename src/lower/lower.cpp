@@ -7,6 +7,7 @@
 #include "graph/rewrite/stages.h"
 #include "lower/build/build_kernel.h"
 #include "lower/build/builder.h"
+#include "lower/build/copy_engine.h"
 #include "lower/legality.h"
 #include "lower/passes/passes.h"
 
@@ -74,18 +75,29 @@ Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule, co
   if (target.is_gpu() && kernel.block.extent().bounds().low > INT32_MAX)
     fail("its grid has {} blocks, and the limit is {}", to_string(kernel.block.extent()), INT32_MAX);
   for (const auto pass : passes) pass(kernel, {schedule, target});
+  check_registers(kernel);
   return kernel;
 }
 
-Plan lower(const Graph& graph, const Schedule& schedule, const Target& target) {
+Kernel lower_as_layouts_allow(const Prepared& prepared, KernelSchedule schedule, const std::vector<bool>& in_memory,
+                              const Target& target) {
   constexpr size_t most_operations = 1'000'000;
+  try {
+    return lower_kernel(prepared, schedule, in_memory, target, most_operations);
+  } catch (const UnfitForCopyEngine&) {
+    schedule.tma = false;
+    return lower_kernel(prepared, schedule, in_memory, target, most_operations);
+  }
+}
+
+Plan lower(const Graph& graph, const Schedule& schedule, const Target& target) {
   const Prepared prepared = prepare(graph, schedule.rewrites);
   Plan plan{graph.name, target, graph.arguments, graph.symbols, graph.assumptions};
   std::vector<bool> in_memory = prepared.present();
 
   for (const KernelSchedule& each : schedule.kernels) {
     try {
-      Kernel kernel = lower_kernel(prepared, each, in_memory, target, most_operations);
+      Kernel kernel = lower_as_layouts_allow(prepared, each, in_memory, target);
       kernel.name = fmt::format("{}_{}_{}", graph.name, each.leader.tensor, plan.kernels.size());
       if (kernel.block.extent() != 0) plan.kernels.push_back(std::move(kernel));
     } catch (const Error& reason) {

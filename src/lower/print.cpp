@@ -147,7 +147,7 @@ std::string to_string(const Kernel& kernel) {
   std::string text = fmt::format("kernel {}: {} in 0:{}, {} in 0:{}", kernel.name, kernel.block.name(),
                                  to_string(kernel.block.extent()), kernel.thread.name(), kernel.threads());
   if (kernel.cluster_size > 1) text += fmt::format(", clusters of {}", kernel.cluster_size);
-  if (kernel.min_blocks_per_core > 1) text += fmt::format(", {} blocks a core", kernel.min_blocks_per_core);
+  if (kernel.min_blocks_per_core > 0) text += fmt::format(", {} blocks a core", kernel.min_blocks_per_core);
   if (kernel.shared_bytes > 0) text += fmt::format(", {} shared bytes", kernel.shared_bytes);
   text += "\n";
   for (const Buffer& buffer : kernel.buffers) text += "  " + to_string(buffer) + "\n";

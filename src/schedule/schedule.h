@@ -67,7 +67,7 @@ struct KernelSchedule {
   std::vector<Nest> followers = {};
   std::vector<Staging> staged = {};
   int depth = 1;                ///< Steps of a loop whose boxes are in shared memory at once.
-  int min_blocks = 1;           ///< Blocks that must fit in a multiprocessor's registers.
+  int min_blocks = 0;           ///< Blocks that must fit in a multiprocessor; 0 leaves that to the compiler.
   bool one_pass = false;        ///< Sums that depend on a maximum or a mean run in its loop.
   bool split_edges = false;     ///< Blocks that touch no edge run a copy of the body that has no guards.
   bool through_shared = false;  ///< The leader's tile is gathered in shared memory, and stored in order.

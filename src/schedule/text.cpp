@@ -57,7 +57,7 @@ void for_each_setting(auto& kernel, const auto& field)
 {
   for_each_setting(kernel.leader, field);
   field("depth", kernel.depth, 1);
-  field("min_blocks", kernel.min_blocks, 1);
+  field("min_blocks", kernel.min_blocks, 0);
   field("one_pass", kernel.one_pass, false);
   field("split_edges", kernel.split_edges, false);
   field("through_shared", kernel.through_shared, false);

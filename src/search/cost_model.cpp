@@ -24,8 +24,7 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
   const double warps = std::ceil(features.threads / 32.0);
   Estimate estimate;
   const double launched = warps + features.producer_threads / 32.0;
-  const double share =
-      std::min(255.0, std::floor(register_file / (std::ceil(launched * features.min_blocks / 4) * 4 * 32) / 8) * 8);
+  const double share = features.registers_at_launch;
   const double cap = features.body_registers > 0 ? features.body_registers : share;
   estimate.registers = std::min(cap, std::ceil((1.1 * features.registers + 14) / 8) * 8);
   estimate.spilled = std::max(0.0, features.registers + 6 - cap);
@@ -54,19 +53,21 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
                         overlap(6, {0.265 * fetch * work.issued, 0.5 * work.logic, 2 * work.special,
                                     double_cycles * work.doubles, work.matrix / matrix_rate});
   estimate.on_chip = cycle * blocks * warps * (work.shared + work.cached);
-  estimate.cache =
-      features.block_bytes *
-      std::max(cycle * blocks / 48, features.blocks / ((work.matrix > 0 ? 2.6 : 1.7) * target.memory_bytes_per_second));
+  estimate.cache = features.block_bytes *
+                   std::max(cycle * blocks / (work.matrix > 0 ? 62 : 48),
+                            features.blocks / ((work.matrix > 0 ? 3.4 : 1.7) * target.memory_bytes_per_second));
   estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
   estimate.latency =
       cycle * waves *
-      (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) +
-       4 * work.matrix / matrix_rate + 250 + (features.producer_threads > 0 ? 0 : features.block_bytes / 100));
+      (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) + 5 * work.special +
+       2 * work.matrix / matrix_rate + 250 + (features.producer_threads > 0 ? 0 : features.block_bytes / 100));
   const double dispatch = cycle * blocks * (60 + 2 * warps);
-  estimate.seconds =
-      launch_seconds +
-      overlap(2.5, {overlap(4, {estimate.arithmetic, estimate.on_chip, estimate.cache, estimate.memory, dispatch}),
-                    estimate.latency});
+  // Only other blocks can fill the time in which a whole block waits.
+  const double busy = overlap(4, {estimate.arithmetic, estimate.on_chip});
+  const double stalled = cycle * waves * features.stalls;
+  const double on_cores = busy + stalled * stalled / (stalled + (together - 1) * busy + 1e-30);
+  estimate.seconds = launch_seconds + overlap(2.5, {overlap(4, {on_cores, estimate.cache, estimate.memory, dispatch}),
+                                                    estimate.latency});
   estimate.seconds *=
       (1 + estimate.spilled / (work.matrix > 0 ? 10 : 40)) * (1 + 0.04 / waves);  // The last wave trails off.
   estimate.seconds += features.statements * 1.5 * cycle + (features.cluster_size > 1 ? 0.6e-6 : 0);
@@ -105,7 +106,7 @@ std::vector<std::pair<std::string_view, double>> named_numbers(const Features& f
           {"producer_threads", features.producer_threads},
           {"body_registers", features.body_registers},
           {"cluster_size", features.cluster_size},
-          {"min_blocks", features.min_blocks},
+          {"registers_at_launch", features.registers_at_launch},
           {"shared_bytes", features.shared_bytes},
           {"live_registers", features.registers},
           {"statements", features.statements},
@@ -118,6 +119,7 @@ std::vector<std::pair<std::string_view, double>> named_numbers(const Features& f
           {"cache_passes", work.cached},
           {"barriers", work.barriers},
           {"warp_cycles", features.latency},
+          {"stall_cycles", features.stalls},
           {"block_bytes", features.block_bytes},
           {"memory_bytes", features.memory_bytes},
           {"registers", estimate.registers},

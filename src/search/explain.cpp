@@ -26,7 +26,7 @@ std::string place_of(const Prepared& prepared, const KernelSchedule& schedule, c
 
 std::string explain_kernel(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                            const Target& target, double& seconds) {
-  const Kernel kernel = lower_kernel(prepared, schedule, in_memory, target, SIZE_MAX);
+  const Kernel kernel = lower_as_layouts_allow(prepared, schedule, in_memory, target);
   const Features features = features_of(kernel, prepared.graph, target);
   const Estimate expected = estimate(features, target);
   seconds += expected.seconds;

@@ -55,15 +55,17 @@ class Counter {
 
   Features count() {
     const Tally tally = walk(kernel_.body);
+    const double stalls = stalls_;
     walk(kernel_.producer);
     Features features{.blocks = static_cast<double>(typical(graph_, kernel_.block.extent())),
                       .threads = kernel_.threads(),
                       .cluster_size = kernel_.cluster_size,
-                      .min_blocks = kernel_.min_blocks_per_core,
+                      .registers_at_launch = kernel_.registers_at_launch(),
                       .shared_bytes = static_cast<double>(kernel_.shared_bytes),
                       .statements = tally.statements,
                       .work = tally.work,
                       .latency = tally.latency};
+    features.stalls = stalls;
     features.producer_threads = kernel_.producer_threads;
     features.body_registers = kernel_.body_registers;
     features.registers = live_registers(kernel_) + std::min(1.5 * static_cast<double>(most_addresses_), 48.0);
@@ -238,7 +240,7 @@ class Counter {
         mentions(stream.offset, LeafFilter([&](const Atom& leaf) { return aliases_.contains(leaf.hash); }));
     for (const auto& [counter, trips] : counters_)
       stream.repeats *= has_alias || mentions(stream.offset, counter) ? 1 : trips;
-    kind.latency = timing_.shared + std::min(1.0, advance / timing_.line_bytes) * miss_latency(buffer);
+    kind.latency = timing_.shared + std::min(1.0, advance / timing_.sector_bytes) * miss_latency(buffer);
     return kind;
   }
 
@@ -288,7 +290,15 @@ class Counter {
     if (load.cluster_rank) tally.work.shared += 3 * static_cast<double>(load.results.size());
     for (const Register each : load.results) sources_[each] = &load.offset;
     flow(statement, is_prefetching_ ? 0 : latency);
-    if (!is_prefetching_) waited_ = std::max(waited_, latency);
+    if (is_prefetching_) return;
+    waited_ = std::max(waited_, latency);
+    if (kernel_.buffers[load.buffer].space != Space::global) return;
+    unmet_ = std::max(unmet_, latency);
+    // The compiler keeps only so many loads in flight.
+    constexpr double registers_in_flight = 96;
+    tally.latency += (latency - timing_.shared) *
+                     static_cast<double>(load.results.size() * bytes_of(kernel_.buffers[load.buffer].dtype)) / 4 /
+                     registers_in_flight;
   }
 
   void count(const Store& store, const Statement& statement, Tally& tally) {
@@ -316,6 +326,7 @@ class Counter {
 
   void count(const Barrier& barrier, const Statement& /*statement*/, Tally& tally) {
     tally.work.add({.issued = 1, .barriers = 1}, 1);
+    stalls_ += runs_ * std::exchange(unmet_, 0);
     wait(barrier.cluster ? 2 * timing_.cache : timing_.barrier);
   }
 
@@ -346,7 +357,7 @@ class Counter {
       tally.work.add(
           {.issued = 2, .matrix = 16 * 16 * std::max(columns, 32.0), .shared = columns / 16 + (step.a ? 4 : 0)}, 1);
     tally.statements += static_cast<double>(product.steps.size()) * 3;
-    wait(3 * timing_.shared);
+    wait(4 * timing_.shared);
   }
 
   /// The producer's work is not the body's, but its bytes count.
@@ -378,10 +389,12 @@ class Counter {
   void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
 
   void count(const AwaitCopies& await, const Statement& /*statement*/, Tally& /*tally*/) {
-    if (is_pipelined_)
+    if (is_pipelined_) {
       steps_ahead_ = await.pending + 1;
-    else
+    } else {
+      unmet_ = copy_latency_;
       wait(copy_latency_);
+    }
   }
 
   void count(const For& loop, const Statement& /*statement*/, Tally& tally) {
@@ -402,10 +415,14 @@ class Counter {
     const Tally step = walk(loop.body);
     ++visits_;
     const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
-    double latency = step.latency - (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / copies));
+    double latency = step.latency -
+                     (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / std::sqrt(copies * std::min(copies, 2.0))));
     if (is_pipelined_) latency = std::max(latency, timing_.memory / steps_ahead_ - step.work.issued * timing_.issue);
     wait(trips * (latency + timing_.branch / copies) +
          (is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? timing_.memory : 0));
+    stalls_ +=
+        is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? std::get<1>(outer) * timing_.memory : 0;
+    unmet_ = 0;
     tally.work.add(step.work, trips);
     tally.work.add({.issued = 3, .logic = 2}, trips / copies);
     tally.statements += step.statements * copies;
@@ -509,6 +526,8 @@ class Counter {
   double clock_ = 0;
   double start_ = 0;
   double waited_ = 0;
+  double unmet_ = 0;  // The longest wait for memory since the last barrier.
+  double stalls_ = 0;
   double copy_latency_ = 0;
   int steps_ahead_ = 1;
   bool is_pipelined_ = false;

@@ -26,12 +26,13 @@ struct Features {
   int producer_threads = 0;
   int body_registers = 0;
   int cluster_size = 1;
-  int min_blocks = 1;
+  int registers_at_launch = 255;
   double shared_bytes = 0;
   double registers = 0;   ///< An estimate for one thread, if nothing caps it.
   double statements = 0;  ///< With loops unrolled as the back-end compiler will.
   Work work;
   double latency = 0;       ///< Cycles that one warp would take with the machine to itself.
+  double stalls = 0;        ///< Those in which its whole block waits for memory.
   double block_bytes = 0;   ///< That one block moves between the first-level cache and the second.
   double memory_bytes = 0;  ///< That the whole grid moves to and from main memory.
 };

@@ -39,7 +39,7 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
   add(0.2, features.shared_bytes + 4096);
   add(0.3, schedule.depth);
   add(0.15, schedule.leader.unroll);
-  add(0.25, schedule.min_blocks);
+  add(0.3, schedule.min_blocks + 1);
   for (const bool flag : {schedule.one_pass, schedule.split_edges, schedule.through_shared, schedule.exclusive,
                           schedule.mma, schedule.wgmma, schedule.tma})
     add(0.5, 1 + flag);
@@ -66,6 +66,12 @@ double KernelSearch::Candidate::seconds() const { return measured.value_or(predi
 std::optional<KernelSearch::Candidate> KernelSearch::weigh(KernelSchedule schedule) const {
   try {
     const Kernel kernel = lower_kernel(space.prepared, schedule, space.in_memory, space.target, most_operations);
+    const auto is_unread = [&](const Staging& staging) {
+      return std::ranges::none_of(kernel.buffers, [&](const Buffer& buffer) {
+        return buffer.space == Space::shared && buffer.name == staging.tensor();
+      });
+    };
+    if (std::ranges::any_of(schedule.staged, is_unread)) return std::nullopt;
     const Features features = features_of(kernel, space.prepared.graph, space.target);
     const Estimate expected = estimate(features, space.target);
     Candidate candidate{{}, expected.seconds, traits_of(space, schedule, features, expected), structure_of(schedule)};
@@ -128,17 +134,28 @@ void KernelSearch::update_beliefs() {
 void KernelSearch::explore(int samples, int neighbours) {
   update_beliefs();
   const std::vector<size_t> beam = ranking();
-  std::vector<KernelSchedule> schedules(samples + neighbours);
-  parallel_for(schedules.size(), [&](size_t at) {
+  std::vector<std::optional<KernelSchedule>> drawn_schedules(samples + neighbours);
+  parallel_for(drawn_schedules.size(), [&](size_t at) {
     Dice dice(mix(draws_, at));
     const double width = candidates_.size() < 400 ? 5 : 10;
     const auto parent = static_cast<size_t>(-width * std::log1p(-dice.uniform()) * dice.uniform());
-    if (std::cmp_less(at, samples) || beam.empty())
-      schedules[at] = sample(space, dice);
-    else
-      schedules[at] = mutate(space, candidates_[beam[parent % beam.size()]].schedule, dice);
+    // Large kernels are slow to weigh, so the search starts from small ones and lets them grow.
+    const bool is_fresh = std::cmp_less(at, samples) || beam.empty();
+    const double largest = static_cast<double>(most_operations) / (is_fresh && !dice.chance(0.15) ? 3 : 1);
+    for (int attempt = 0; attempt < 12; ++attempt) {
+      KernelSchedule drawn =
+          is_fresh ? sample(space, dice) : mutate(space, candidates_[beam[parent % beam.size()]].schedule, dice);
+      if (space.surely_overflows(drawn) || space.unrolled_size(drawn) > largest || known_.contains(to_string(drawn)))
+        continue;
+      drawn_schedules[at] = std::move(drawn);
+      return;
+    }
   });
   ++draws_;
+  std::vector<KernelSchedule> schedules;
+  for (auto& drawn : drawn_schedules) {
+    if (drawn) schedules.push_back(std::move(*drawn));
+  }
   weigh_all(std::move(schedules));
 }
 

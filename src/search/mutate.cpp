@@ -156,7 +156,7 @@ class Mutator {
     switch (*dice_.weighted(weights)) {
       case 0: nest_->unroll = dice_.pick({1, 2, 4, 8, 16, 32}); break;
       case 1: schedule_.depth = dice_.pick({1, 2, 2, 3, 3, 4, 5, 6}); break;
-      case 2: schedule_.min_blocks = dice_.pick({1, 1, 2, 2, 3, 4, 5, 6, 8}); break;
+      case 2: schedule_.min_blocks = dice_.pick({0, 1, 1, 2, 2, 3, 4, 5, 6, 8}); break;
       case 3: flip(schedule_.one_pass); break;
       case 4: flip(schedule_.split_edges); break;
       case 5: flip(schedule_.through_shared); break;

@@ -24,7 +24,7 @@ void apply_pins(const KernelSchedule& pins, KernelSchedule& schedule) {
     pin_nest(pinned.nest, staging->nest);
   }
   for (const auto number : {&KernelSchedule::depth, &KernelSchedule::min_blocks}) {
-    if (pins.*number > 1) schedule.*number = pins.*number;
+    if (pins.*number != KernelSchedule{}.*number) schedule.*number = pins.*number;
   }
   for (const auto flag :
        {&KernelSchedule::one_pass, &KernelSchedule::split_edges, &KernelSchedule::through_shared,

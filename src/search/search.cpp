@@ -32,6 +32,21 @@ KernelSchedule plain_kernel(const KernelSpace& space) {
   return schedule;
 }
 
+/// Cutting a float into pieces pays only in a large product, where each factor is used many times over.
+bool may_gain_from_pieces(const Graph& graph, const Tensor& tensor) {
+  constexpr double least_reuse = 64;
+  constexpr double least_points = 1e8;
+  if (!tensor.stage || tensor.dtype != DType::float32 || tensor.stage->reducer != Reducer::sum ||
+      !tensor.stage->body->is(Op::multiply))
+    return false;
+  const double points = typical_product(graph, extents_of(all_axes(*tensor.stage)));
+  const auto is_reused = [&](const Expr& factor) {
+    return factor->is_read() && points >= least_reuse * typical_product(graph, graph[factor->tensor].shape);
+  };
+  return points >= least_points && points >= least_reuse * typical_product(graph, tensor.shape) &&
+         std::ranges::all_of(tensor.stage->body->operands, is_reused);
+}
+
 /// The searches of one graph, under each set of rewrites that makes a difference to it.
 class Search {
  public:
@@ -62,6 +77,25 @@ class Search {
     }
     partitions.push_back(std::move(plain));
     sort();
+  }
+
+  Schedule choose() {
+    // A kernel of a few microseconds has little to gain from a long search.
+    double work = 0;
+    for (const Tensor& tensor : graph_.tensors)
+      work += tensor.stage ? typical_product(graph_, extents_of(all_axes(*tensor.stage))) : 0;
+    const int effort = work < 1e4 ? 8 : work < 1e6 ? 32 : target_.is_gpu() ? 128 : 64;
+    survey(graph_.size() > 32 ? effort / 4 : effort / 2, 1);
+    if (partitions.empty()) return plain_schedule(graph_, target_);
+    constexpr int rounds = 12;
+    for (int round = 0; round < rounds; ++round) {
+      const auto hope = [&](const Partition& partition) {
+        return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
+      };
+      deepen(*std::ranges::min_element(partitions, {}, hope), round < 4 ? effort / 2 : 0, effort / 2);
+    }
+    sort();
+    return partitions.front().best();
   }
 
   /// Gives each of a partition's kernels a share of so many schedules, by its share of the time.
@@ -105,7 +139,8 @@ class Search {
     }
     Rewrites in_pieces = usual_rewrites;
     in_pieces.pieces = true;
-    if (target_.sm >= 80 && target_.sm % 10 == 0 && partitioner_for(in_pieces).prepared.graph.size() > usual.size())
+    if (target_.sm >= 80 && target_.sm % 10 == 0 &&
+        std::ranges::any_of(usual.tensors, [&](const Tensor& tensor) { return may_gain_from_pieces(usual, tensor); }))
       list.push_back(in_pieces);
     return list;
   }
@@ -125,25 +160,7 @@ Schedule plain_schedule(const Graph& graph, const Target& target) {
   return schedule;
 }
 
-Schedule choose_schedule(const Graph& graph, const Target& target) {
-  Search search(graph, target);
-  // A kernel of a few microseconds has little to gain from a long search.
-  double work = 0;
-  for (const Tensor& tensor : graph.tensors)
-    work += tensor.stage ? typical_product(graph, extents_of(all_axes(*tensor.stage))) : 0;
-  const int effort = work < 1e4 ? 8 : work < 1e6 ? 32 : target.is_gpu() ? 128 : 64;
-  search.survey(graph.size() > 32 ? effort / 4 : effort, 1);
-  if (search.partitions.empty()) return plain_schedule(graph, target);
-  constexpr int rounds = 10;
-  for (int round = 0; round < rounds; ++round) {
-    const auto hope = [&](const Partition& partition) {
-      return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
-    };
-    Search::deepen(*std::ranges::min_element(search.partitions, {}, hope), round < 3 ? effort / 2 : 0, effort / 2);
-  }
-  search.sort();
-  return search.partitions.front().best();
-}
+Schedule choose_schedule(const Graph& graph, const Target& target) { return Search(graph, target).choose(); }
 
 Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Target& target) {
   Partitioner partitioner(prepare(graph, partial.rewrites), partial.rewrites, target);
@@ -187,7 +204,7 @@ struct Explorer::State {
   Target target;
   Search search{graph, target};
   std::vector<Schedule> starts;
-  bool has_surveyed = false;
+  int rounds = 0;
 
   Partition& partition_of(const Schedule& schedule) {
     const Partition wanted = search.partitioner_for(schedule.rewrites).of(schedule);
@@ -195,19 +212,20 @@ struct Explorer::State {
     return known != search.partitions.end() ? *known : search.partitions.emplace_back(wanted);
   }
 
-  void survey() {
-    search.survey(256, 1.6);
+  /// The model's own pick comes first, so that tuning never does worse, and at once, so that compiling can begin.
+  Schedule begin() {
+    Schedule chosen = search.choose();
     for (const Schedule& start : starts) {
       const Partition& partition = partition_of(start);
       for (size_t at = 0; at < start.kernels.size(); ++at) partition.kernels[at]->consider(start.kernels[at]);
     }
-    search.sort();
+    return chosen;
+  }
+
+  void widen() {
+    search.survey(64, 1.5);
     for (const Partition& partition : search.partitions) {
-      for (KernelSearch* kernel : partition.kernels) kernel->most_operations = 12000;
-    }
-    for (int round = 0; round < 8; ++round) {
-      for (const auto& [partition, share] : contenders(1 - round / 8.0))
-        Search::deepen(*partition, static_cast<int>(96 * share), static_cast<int>(128 * share));
+      for (KernelSearch* kernel : partition.kernels) kernel->most_operations = 9000;
     }
   }
 
@@ -239,11 +257,14 @@ Explorer::Explorer(const Graph& graph, const Target& target, const std::vector<S
 Explorer::~Explorer() = default;
 
 std::vector<Schedule> Explorer::propose(int count) {
-  if (!std::exchange(state_->has_surveyed, true)) state_->survey();
+  const int round = state_->rounds++;
   std::vector<Schedule> proposals;
-  for (const auto& [partition, share] : state_->contenders(0.1)) {
+  if (round == 0) proposals.push_back(state_->begin());
+  if (round == 1) state_->widen();
+  for (const auto& [partition, share] : state_->contenders(round < 3 ? 0.5 : 0.1)) {
     const int wanted = static_cast<int>(std::ceil(share * count));
-    for (int round = 0; round < 2; ++round) Search::deepen(*partition, 2 * wanted, 8 * wanted);
+    for (int step = 0; step < 2 && round > 0; ++step)
+      Search::deepen(*partition, (round < 4 ? 3 : 1) * wanted, 5 * wanted);
     // Kernels are timed one by one, so each proposal tries something new for all of them.
     std::vector<Schedule> own;
     for (size_t at = 0; at < partition->kernels.size(); ++at) {
@@ -254,7 +275,8 @@ std::vector<Schedule> Explorer::propose(int count) {
     const Schedule combined = partition->best();
     if (combined.kernels.size() > 1 && std::ranges::count(state_->starts, combined) == 0)
       own.insert(own.begin(), state_->starts.emplace_back(combined));
-    proposals.insert(proposals.end(), own.begin(), own.end());
+    std::ranges::copy_if(own, std::back_inserter(proposals),
+                         [&](const Schedule& each) { return std::ranges::count(proposals, each) == 0; });
   }
   return proposals;
 }

@@ -39,6 +39,9 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
     const Facts& facts = prepared.facts[reader];
     has_dependent_sum = has_dependent_sum || (facts.runs_beside() >= 0 && !this->in_memory[facts.runs_beside()]);
     if (facts.matrix && target.sm >= 80) products.push_back(reader);
+    visit(graph[reader].stage->body, [&](const Expr& expr) {
+      formula_sizes_[reader] += expr->is_read() ? 0.5 : expr->operands.empty() ? 0 : 1;
+    });
     std::vector<Read>& reads = reads_[reader];
     for (const Expr& read : reads_in(*graph[reader].stage)) {
       reads.push_back(describe(read->tensor, read->subscripts()));
@@ -47,6 +50,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
       Stageable& candidate = candidates.try_emplace(read->tensor, Stageable{read->tensor}).first->second;
       candidate.reuse += typical_product(graph, extents_of(facts.axes)) /
                          std::max(typical_product(graph, graph[read->tensor].shape), 1.0);
+      candidate.dims = reads.back().axes;
       for (const auto& axes : reads.back().axes) candidate.axes.insert(axes.begin(), axes.end());
     }
   }
@@ -146,6 +150,56 @@ std::vector<AxisUse> KernelSpace::axes_of(const Nest& nest, const KernelSchedule
   return axes;
 }
 
+double KernelSpace::unrolled_size(const KernelSchedule& schedule) const {
+  double size = 0;
+  const auto add = [&](const Nest& nest) {
+    for (const TensorId id : inlined_in(nest, schedule)) {
+      double points = 1;
+      double longest = 1;
+      for (const Index& axis : prepared.facts[id].axes) {
+        const double unrolled = nest.split_of(axis.name()).unrolled();
+        points *= unrolled;
+        longest = std::max(longest, unrolled);
+      }
+      // One matrix instruction covers many points.
+      const bool is_matrix = schedule.uses_tensor_cores() && prepared.facts[id].matrix;
+      size += (formula_sizes_.at(id) + 0.5) * points / (is_matrix ? (schedule.wgmma ? std::max(longest, 8.0) : 8) : 1);
+    }
+  };
+  add(schedule.leader);
+  for (const Nest& follower : schedule.followers) {
+    if (!follower.splits.empty()) add(follower);
+  }
+  for (const Staging& staging : schedule.staged) {
+    if (!in_memory[prepared.find(staging.tensor())]) add(staging.nest);
+  }
+  return size;
+}
+
+bool KernelSpace::surely_overflows(const KernelSchedule& schedule) const {
+  const Graph& graph = prepared.graph;
+  const std::vector<Index>& outputs = graph[written.front()].stage->axes;
+  double bytes = 0;
+  for (const Stageable& tensor : stageable) {
+    const auto staging = std::ranges::find(schedule.staged, graph[tensor.id].name, &Staging::tensor);
+    if (staging == schedule.staged.end()) continue;
+    double box = bytes_of(prepared.facts[tensor.id].stored) * (staging->loop.empty() ? 1.0 : schedule.depth);
+    for (size_t dim = 0; dim < tensor.dims.size(); ++dim) {
+      std::int64_t span = 1;
+      for (const std::string& axis : tensor.dims[dim]) {
+        const bool is_output = std::ranges::count(outputs, axis, &Index::name) > 0;
+        const bool is_whole = !is_output && staging->loop.empty() && tensor.dims[dim].size() == 1;
+        const Level outermost = is_output && !staging->loop.empty() ? Level::warp : Level::serial;
+        span = std::max(span, is_whole ? INT64_MAX : schedule.leader.split_of(axis).tile(outermost));
+      }
+      box *= static_cast<double>(std::min(span, typical(graph, graph[tensor.id].shape[dim])));
+    }
+    bytes += box;
+  }
+  return bytes > static_cast<double>(target.max_shared_bytes) || schedule.threads() > 1024 ||
+         schedule.threads() * schedule.min_blocks > target.max_threads_per_core;
+}
+
 KernelSchedule KernelSpace::bare() const {
   KernelSchedule schedule{{prepared.graph[written.front()].name}};
   for (const TensorId id : std::span(written).subspan(1)) schedule.followers.push_back({prepared.graph[id].name});
@@ -184,11 +238,27 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
   if (!has_loop) nest.unroll = 1;
 }
 
+/// A block must take the whole of any axis that a dealt follower lacks.
+void KernelSpace::cover_unshared_axes(Nest& leader) const {
+  const Stage& own = *prepared.graph[written.front()].stage;
+  for (const TensorId id : written) {
+    const Stage& follower = *prepared.graph[id].stage;
+    for (const Index& axis : follows_pointwise(follower, own) ? std::vector<Index>() : own.axes) {
+      if (std::ranges::count(follower.axes, axis) > 0 || axis.extent().bounds().high > 1 << 16) continue;
+      Split& split = split_in(leader, axis.name());
+      split[Level::cluster] = split[Level::serial] = split[Level::registers] = 1;
+      split[Level::registers] =
+          static_cast<int>(std::max<std::int64_t>(1, ceil_div(axis.extent().bounds().high, split.tile())));
+    }
+  }
+}
+
 void KernelSpace::tidy(KernelSchedule& schedule) const {
   if (pins) apply_pins(*pins, schedule);
   std::erase_if(schedule.staged,
                 [&](const Staging& staging) { return schedule.one_pass && bypassed_.contains(staging.nest.tensor); });
   std::ranges::sort(schedule.staged, {}, [&](const Staging& staging) { return prepared.find(staging.nest.tensor); });
+  cover_unshared_axes(schedule.leader);
   tidy(schedule.leader, schedule);
   for (Nest& follower : schedule.followers) {
     if (follows_pointwise(*prepared.graph[prepared.find(follower.tensor)].stage,

@@ -50,6 +50,10 @@ class KernelSpace {
 
   /// The axes of a nest, outputs first, when the schedule's staged tensors are not inlined into it.
   [[nodiscard]] std::vector<AxisUse> axes_of(const Nest& nest, const KernelSchedule& schedule) const;
+  /// About how many operations lowering would evaluate: a quick reason to pass a schedule over.
+  [[nodiscard]] double unrolled_size(const KernelSchedule& schedule) const;
+  /// Whether it has more threads or shared memory than a block can.
+  [[nodiscard]] bool surely_overflows(const KernelSchedule& schedule) const;
   /// Its tensors and nothing else: always legal.
   [[nodiscard]] KernelSchedule bare() const;
   /// Drops settings that have no effect, so that equal kernels have equal schedules.
@@ -58,8 +62,9 @@ class KernelSpace {
   /// A tensor that could be staged.
   struct Stageable {
     TensorId id;
-    double reuse;                ///< How many times each element is read.
-    std::set<std::string> axes;  ///< Those that its subscripts follow.
+    double reuse;                             ///< How many times each element is read.
+    std::set<std::string> axes;               ///< Those that its subscripts follow,
+    std::vector<std::set<std::string>> dims;  ///< and those of each subscript in one read.
   };
 
   const Prepared& prepared;
@@ -83,8 +88,10 @@ class KernelSpace {
   [[nodiscard]] Read describe(TensorId tensor, std::span<const Expr> subscripts) const;
   [[nodiscard]] std::vector<TensorId> inlined_in(const Nest& nest, const KernelSchedule& schedule) const;
   void note_read(const Read& read, std::vector<AxisUse>& axes) const;
+  void cover_unshared_axes(Nest& leader) const;
   void tidy(Nest& nest, const KernelSchedule& schedule) const;
 
+  std::map<TensorId, double> formula_sizes_;
   std::set<std::string> bypassed_;               // One pass does without the stages that hold shifted exponentials.
   std::map<TensorId, std::vector<Read>> reads_;  // By reader.
 };

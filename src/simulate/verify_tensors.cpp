@@ -45,7 +45,7 @@ void verify_map(const TensorMap& map, const Kernel& kernel) {
 void verify_registers(const Kernel& kernel, const Target& target) {
   require(target.sm == 90, "the target cannot move registers between warps");
   require(kernel.threads() % 128 == 0 && kernel.producer_threads == 128, "only whole warp groups trade registers");
-  const int at_launch = 65536 / (kernel.launched_threads() * kernel.min_blocks_per_core) / 8 * 8;
+  const int at_launch = kernel.registers_at_launch();
   const int most = (at_launch * kernel.launched_threads() - Kernel::producer_registers * 128) / kernel.threads();
   const bool possible = kernel.body_registers % 8 == 0 && kernel.body_registers <= std::min(most, 256);
   if (!possible || kernel.body_registers < at_launch) {

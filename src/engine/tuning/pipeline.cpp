@@ -17,7 +17,6 @@
 
 #include "base/hash.h"
 #include "base/parallel.h"
-#include "engine/known_schedules.h"
 #include "lower/lower.h"
 #include "search/search.h"
 
@@ -82,10 +81,9 @@ class KernelMemo {
 }  // namespace
 
 struct Pipeline::State {
-  Problem problem;
+  Graph graph;
+  Target target;
   double seconds;
-  const Graph& graph = problem.graph;
-  const Target& target = problem.target;
   Clock::time_point start = Clock::now();
   int threads = thread_count();
   std::stop_source stop = {};
@@ -166,12 +164,10 @@ struct Pipeline::State {
     }
   }
 
-  void keep_proposing(std::vector<Schedule> starts) {
-    starts.push_back(modelled_schedule(problem));
+  void keep_proposing(const std::vector<Schedule>& starts) {
     Explorer explorer(graph, target, starts);
     double seconds_to_propose = 0;
     std::unique_lock lock(mutex);
-    waiting.push_back({starts.back(), Candidate::Origin::model});
     for (int round = 1;; ++round) {
       is_proposing = false;
       changed.notify_all();
@@ -185,10 +181,12 @@ struct Pipeline::State {
       const Clock::time_point began = Clock::now();
       for (const auto& [schedule, kernel_seconds] : news) explorer.observe(schedule, kernel_seconds);
       std::vector<Schedule> proposals = explorer.propose(count);
-      seconds_to_propose = seconds_since(began) / (round == 1 ? 4 : 1);  // The first also surveys the space.
+      seconds_to_propose = seconds_since(began) / (round <= 2 ? 3 : 1);  // The first two also survey the space.
       lock.lock();
       if (proposals.empty()) return;
-      for (Schedule& schedule : proposals) waiting.push_back({.schedule = std::move(schedule), .round = round});
+      if (round == 1) waiting.push_back({proposals.front(), Candidate::Origin::model});
+      for (Schedule& schedule : std::span(proposals).subspan(round == 1 ? 1 : 0))
+        waiting.push_back({.schedule = std::move(schedule), .round = round});
     }
   }
 
@@ -208,7 +206,7 @@ struct Pipeline::State {
 };
 
 Pipeline::Pipeline(const Problem& problem, std::vector<Candidate> first, double seconds)
-    : state_(new State{problem, seconds}) {
+    : state_(new State{problem.graph, problem.target, seconds}) {
   std::vector<Schedule> starts;
   for (Candidate& candidate : first) {
     if (candidate.origin == Candidate::Origin::database) starts.push_back(candidate.schedule);

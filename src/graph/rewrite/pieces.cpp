@@ -51,18 +51,14 @@ class Cutter {
     return axes;
   }
 
-  /// Each factor must be used many times over, or cutting it costs more than it gains.
-  bool is_matrix_product(const Stage& sum, std::span<const Expr> factors) const {
-    constexpr double least_reuse = 16;
-    const double points = typical_product(graph_, extents_of(all_axes(sum)));
-    return typical_product(graph_, extents_of(sum.reduce_axes)) >= least_reuse &&
-           std::ranges::all_of(factors, [&](const Expr& factor) {
-             const bool is_plain_read = factor->is_read() &&
-                                        (factor->outside == Outside::never || pads_with_zero(factor)) &&
-                                        index_subscripts(factor);
-             return is_plain_read && factor->type == DType::float32 &&
-                    points >= least_reuse * typical_product(graph_, extents_of(axes_in(sum, factor)));
-           });
+  /// Each factor is a plain read, and is the same all along some axis of the result.
+  static bool is_matrix_product(const Stage& sum, std::span<const Expr> factors) {
+    return std::ranges::all_of(factors, [&](const Expr& factor) {
+      const bool is_plain_read = factor->is_read() && (factor->outside == Outside::never || pads_with_zero(factor)) &&
+                                 index_subscripts(factor);
+      return is_plain_read && factor->type == DType::float32 &&
+             std::ranges::any_of(sum.axes, [&](const Index& axis) { return !mentions(factor, axis); });
+    });
   }
 
   /// Reads of three bfloat16 tensors that add up to half of the one that `read` names. Halved, none can round to

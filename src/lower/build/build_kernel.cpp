@@ -250,11 +250,6 @@ Kernel build_kernel(const Prepared& prepared, const KernelSchedule& schedule, co
   for (const Staging& staging : schedule.staged) builder.stagings[prepared.find(staging.nest.tensor)] = &staging;
   Leader(builder).build();
   finish_tiles(builder);
-  for (const Staging& staging : schedule.staged) {
-    if (std::ranges::count(builder.tiles, prepared.find(staging.nest.tensor), &Tile::tensor) > 0) continue;
-    fail("it stages {}, but reads none of it{}", staging.nest.tensor,
-         staging.loop.empty() ? "" : " in a loop over " + staging.loop);
-  }
   for (const Symbol& symbol : prepared.graph.symbols) builder.kernel.symbols.push_back(symbol.symbol);
   linearize(builder.flow, builder.kernel);
   return std::move(builder.kernel);

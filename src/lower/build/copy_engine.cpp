@@ -19,9 +19,7 @@ void check_map(const Builder& builder, const TensorMap& map, const Index& first_
     if (dim + 1 < map.box.size())
       fits = fits && map.strides[dim].divisor() % vector == 0 && map.strides[dim].bounds().low > 0;
   }
-  if (!fits)
-    fail("'tma' needs {} to have contiguous rows that are aligned to 16 bytes, and a box of up to 5 sides of up to 256",
-         source.name);
+  if (!fits) throw UnfitForCopyEngine(source.name + " has no aligned rows that the copy engine could take");
 }
 
 }  // namespace

@@ -96,7 +96,8 @@ std::vector<ReductionTerm> ReductionLoops::terms_at(TensorId id, const Point& po
   std::vector<ReductionTerm> terms;
   for (Point& position : points_from(first, offsets_)) {
     Guard is_inside = within(position, extents);
-    if (is_inside.never_holds()) continue;
+    if (is_inside.never_holds() && !evaluator_.builder.schedule.uses_tensor_cores())
+      continue;  // Their steps are whole.
     position.insert(position.begin(), point.begin(), point.end());
     terms.push_back({evaluator_.enter(id, std::move(position)), std::move(is_inside)});
   }

@@ -91,7 +91,7 @@ class ProducerSplitter {
 
 }  // namespace
 
-void split_off_producer(Kernel& kernel, const PassContext& context) {
+void split_off_producer(Kernel& kernel, const PassContext& /*context*/) {
   if (kernel.tensor_maps.empty()) return;
   kernel.producer = ProducerSplitter(kernel).split(kernel.body);
   for_each_statement(kernel.body, [](const Statement& statement) {
@@ -101,15 +101,16 @@ void split_off_producer(Kernel& kernel, const PassContext& context) {
 
   // Registers are handed out by fours of warps, so a whole group of them can give its own away.
   constexpr int group = 128;
-  constexpr int register_file = 65536;
   constexpr int kept_by_producer = 24;
-  const int threads = kernel.threads();
-  const int even_share = register_file / ((threads + group) * kernel.min_blocks_per_core) / 8 * 8;
-  const bool gives_away = context.schedule.wgmma && even_share < 232 && even_share > kept_by_producer;
-  kernel.producer_threads = gives_away ? group : 32;
-  if (gives_away)
-    kernel.body_registers =
-        std::min(240, (even_share * (threads + group) - kept_by_producer * group) / threads / 8 * 8);
+  constexpr int most_registers = 240;
+  kernel.producer_threads = group;
+  const int even_share = kernel.registers_at_launch();
+  const int share = std::min(
+      most_registers, (even_share * kernel.launched_threads() - kept_by_producer * group) / kernel.threads() / 8 * 8);
+  if (kernel.threads() % group == 0 && share > even_share && even_share >= 64)
+    kernel.body_registers = share;
+  else
+    kernel.producer_threads = 32;
   if (kernel.launched_threads() > 1024) fail("with its producer, a block has more than 1024 threads");
 }
 
