@@ -47,8 +47,8 @@ Parameter parameter_for(const Buffer& buffer, const Storage& storage, const Size
   return {buffer.space == Space::parameter ? Parameter::Kind::value : Parameter::Kind::tensor, storage.argument};
 }
 
-BoxLayout layout_of(const TensorMap& map, DType type, const Sizes& sizes) {
-  BoxLayout layout{static_cast<unsigned>(map.shape.size()), bytes_of(type), map.swizzle};
+MapLayout layout_of(const TensorMap& map, DType type, const Sizes& sizes) {
+  MapLayout layout{static_cast<unsigned>(map.shape.size()), bytes_of(type), map.swizzle};
   const TensorMap turned = for_driver(map, type);
   std::ranges::transform(turned.shape, layout.shape.begin(), std::cref(sizes));
   std::ranges::transform(turned.strides, layout.strides.begin(), std::cref(sizes));

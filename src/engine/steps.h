@@ -24,7 +24,7 @@ struct Parameter {
 /// A tensor map, which is made when the address is known.
 struct MapParameter {
   Parameter tensor;
-  BoxLayout layout;
+  MapLayout layout;
 };
 
 /// One launch, with every size known.

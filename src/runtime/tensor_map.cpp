@@ -8,9 +8,9 @@
 
 namespace ricci {
 
-bool BoxLayout::is_empty() const { return std::count(shape.begin(), shape.begin() + rank, 0) > 0; }
+bool MapLayout::is_empty() const { return std::count(shape.begin(), shape.begin() + rank, 0) > 0; }
 
-CUtensorMapDataType BoxLayout::data_type() const {
+CUtensorMapDataType MapLayout::data_type() const {
   switch (element_bytes) {
     case 1: return CU_TENSOR_MAP_DATA_TYPE_UINT8;
     case 2: return CU_TENSOR_MAP_DATA_TYPE_UINT16;
@@ -19,7 +19,7 @@ CUtensorMapDataType BoxLayout::data_type() const {
   }
 }
 
-CUtensorMapSwizzle BoxLayout::swizzle_mode() const {
+CUtensorMapSwizzle MapLayout::swizzle_mode() const {
   switch (swizzle) {
     case 32: return CU_TENSOR_MAP_SWIZZLE_32B;
     case 64: return CU_TENSOR_MAP_SWIZZLE_64B;
@@ -28,10 +28,10 @@ CUtensorMapSwizzle BoxLayout::swizzle_mode() const {
   }
 }
 
-CUtensorMap tensor_map(const BoxLayout& layout, void* address) {
+CUtensorMap tensor_map(const MapLayout& layout, void* address) {
   struct Entry {
     CUtensorMap map{};
-    BoxLayout layout;
+    MapLayout layout;
     void* address = nullptr;
   };
   constexpr std::size_t entries = 256;
@@ -41,7 +41,7 @@ CUtensorMap tensor_map(const BoxLayout& layout, void* address) {
   if (entry.address == address && entry.layout == layout) return entry.map;
   CUtensorMap map{};
   if (layout.is_empty()) return map;
-  constexpr std::array<cuuint32_t, BoxLayout::max_rank> every_element{1, 1, 1, 1, 1};
+  constexpr std::array<cuuint32_t, MapLayout::max_rank> every_element{1, 1, 1, 1, 1};
   RICCI_CUDA(cuTensorMapEncodeTiled, &map, layout.data_type(), layout.rank, address, layout.shape.data(),
              layout.strides.data(), layout.box.data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
              layout.swizzle_mode(), CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);

@@ -7,7 +7,7 @@
 namespace ricci {
 
 /// How the copy engine cuts a tensor into boxes, in the driver's terms: the contiguous axis comes first.
-struct BoxLayout {
+struct MapLayout {
   static constexpr int max_rank = 5;
 
   unsigned rank = 0;
@@ -17,7 +17,7 @@ struct BoxLayout {
   std::array<cuuint64_t, max_rank - 1> strides{};  ///< In bytes, from the second axis on.
   std::array<cuuint32_t, max_rank> box{};
 
-  bool operator==(const BoxLayout&) const = default;
+  bool operator==(const MapLayout&) const = default;
 
   [[nodiscard]] bool is_empty() const;
   [[nodiscard]] CUtensorMapDataType data_type() const;
@@ -25,6 +25,6 @@ struct BoxLayout {
 };
 
 /// Needs a `GpuScope`. Each thread remembers its latest maps. That of an empty tensor is blank, and must not be used.
-[[nodiscard]] CUtensorMap tensor_map(const BoxLayout& layout, void* address);
+[[nodiscard]] CUtensorMap tensor_map(const MapLayout& layout, void* address);
 
 }  // namespace ricci

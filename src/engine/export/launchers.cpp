@@ -161,7 +161,7 @@ std::string tensor_maps(const Kernel& kernel) {
   for (int at = 0; const TensorMap& given : kernel.tensor_maps) {
     const DType type = kernel.buffers[given.buffer].dtype;
     const TensorMap map = for_driver(given, type);
-    const BoxLayout modes{.element_bytes = bytes_of(type), .swizzle = map.swizzle};
+    const MapLayout modes{.element_bytes = bytes_of(type), .swizzle = map.swizzle};
     const auto position = std::ranges::count_if(std::span(kernel.buffers).first(map.buffer),
                                                 [](const Buffer& buffer) { return buffer.space != Space::shared; });
     text += fmt::format(

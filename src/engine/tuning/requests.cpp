@@ -18,7 +18,7 @@ static void from_json(const Json& json, SharedKernel& kernel) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, kind, number)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BoxLayout, rank, element_bytes, swizzle, shape, strides, box)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MapLayout, rank, element_bytes, swizzle, shape, strides, box)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MapParameter, tensor, layout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kernel, grid, threads, cluster, shared_bytes, tasks, parameters, symbols, maps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Steps, list, workspace_bytes)
