@@ -14,7 +14,7 @@ MAIN = r"""
 int main(void) {
   _Alignas(16) float matrix[2][3] = {{1, 2, 3}, {4, 5, 6}};
   _Alignas(16) float sums[2];
-  void* workspace = malloc(row_sums_workspace_bytes(2));
+  void* workspace = aligned_alloc(256, row_sums_workspace_bytes(2));
   const char* failure = row_sums(&matrix[0][0], sums, 2, workspace);
   free(workspace);
   if (failure) return fputs(failure, stderr), 1;
