@@ -68,8 +68,8 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
   const double on_cores = busy + stalled * stalled / (stalled + (together - 1) * busy + 1e-30);
   estimate.seconds = launch_seconds + overlap(2.5, {overlap(4, {on_cores, estimate.cache, estimate.memory, dispatch}),
                                                     estimate.latency});
-  estimate.seconds *=
-      (1 + estimate.spilled / (work.matrix > 0 ? 10 : 40)) * (1 + 0.04 / waves);  // The last wave trails off.
+  estimate.seconds *= (1 + estimate.spilled / (work.matrix > 0 ? 10 : 40)) *
+                      (1 + (0.04 + 0.5 * features.imbalance) / waves);  // The last wave trails off.
   estimate.seconds += features.statements * 1.5 * cycle + (features.cluster_size > 1 ? 0.6e-6 : 0);
   return estimate;
 }
@@ -120,6 +120,7 @@ std::vector<std::pair<std::string_view, double>> named_numbers(const Features& f
           {"barriers", work.barriers},
           {"warp_cycles", features.latency},
           {"stall_cycles", features.stalls},
+          {"imbalance", features.imbalance},
           {"block_bytes", features.block_bytes},
           {"memory_bytes", features.memory_bytes},
           {"registers", estimate.registers},

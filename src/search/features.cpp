@@ -66,6 +66,7 @@ class Counter {
                       .work = tally.work,
                       .latency = tally.latency};
     features.stalls = stalls;
+    features.imbalance = imbalance_;
     features.producer_threads = kernel_.producer_threads;
     features.body_registers = kernel_.body_registers;
     features.registers = live_registers(kernel_) + std::min(1.5 * static_cast<double>(most_addresses_), 48.0);
@@ -401,6 +402,7 @@ class Counter {
     const LaneValues lengths = samples_(max(fixed(loop.end - loop.begin), 0));
     const double trips =
         static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
+    if (trips > 2) imbalance_ = std::max(imbalance_, static_cast<double>(std::ranges::max(lengths)) / trips - 1);
     spread(loop.counter, fixed(loop.begin), fixed(loop.end));
     // A loop that takes up where its last run left off makes one long loop with the one around it.
     const bool continues = !counters_.empty() && mentions(loop.begin, counters_.back().first);
@@ -528,6 +530,7 @@ class Counter {
   double waited_ = 0;
   double unmet_ = 0;  // The longest wait for memory since the last barrier.
   double stalls_ = 0;
+  double imbalance_ = 0;
   double copy_latency_ = 0;
   int steps_ahead_ = 1;
   bool is_pipelined_ = false;

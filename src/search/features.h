@@ -33,6 +33,7 @@ struct Features {
   Work work;
   double latency = 0;       ///< Cycles that one warp would take with the machine to itself.
   double stalls = 0;        ///< Those in which its whole block waits for memory.
+  double imbalance = 0;     ///< How much longer than the typical block the longest runs, as a share.
   double block_bytes = 0;   ///< That one block moves between the first-level cache and the second.
   double memory_bytes = 0;  ///< That the whole grid moves to and from main memory.
 };

@@ -27,6 +27,7 @@ class KernelSearch {
 
   /// Weighs so many fresh samples, and so many neighbours of the beam, on the thread pool.
   void explore(int samples, int neighbours);
+  void weigh_all(std::vector<KernelSchedule> schedules);
   /// Weighs a given schedule, and says whether it is legal.
   bool consider(const KernelSchedule& schedule);
 
@@ -42,7 +43,6 @@ class KernelSearch {
 
  private:
   [[nodiscard]] std::optional<Candidate> weigh(KernelSchedule schedule) const;
-  void weigh_all(std::vector<KernelSchedule> schedules);
   [[nodiscard]] std::vector<size_t> ranking() const;
   void update_beliefs();
 

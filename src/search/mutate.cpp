@@ -199,6 +199,26 @@ class Mutator {
 
 }  // namespace
 
+KernelSchedule adapt(const KernelSpace& space, const KernelSpace& part, KernelSchedule schedule, Dice& dice) {
+  const KernelSchedule bare = space.bare();
+  std::tie(schedule.leader.tensor, schedule.followers, schedule.exclusive) =
+      std::tie(bare.leader.tensor, bare.followers, bare.exclusive);
+  std::erase_if(schedule.staged, [&](const Staging& staging) {
+    return std::ranges::count(space.stageable, space.prepared.find(staging.tensor()), &KernelSpace::Stageable::id) == 0;
+  });
+  for (Staging& staging : schedule.staged) {
+    const TensorId id = space.prepared.find(staging.tensor());
+    if (part.in_memory[id] && !space.in_memory[id]) sample_dealt(space, schedule, staging.nest, dice);
+  }
+  for (Nest& follower : schedule.followers) sample_dealt(space, schedule, follower, dice);
+  for (const auto& tensor : space.stageable) {
+    const bool is_new = !std::ranges::binary_search(part.needed, tensor.id);
+    if (is_new && space.in_memory[tensor.id] && dice.chance(0.5)) add_staging(space, schedule, tensor, dice);
+  }
+  space.tidy(schedule);
+  return schedule;
+}
+
 KernelSchedule mutate(const KernelSpace& space, KernelSchedule schedule, Dice& dice) {
   const KernelSchedule original = schedule;
   constexpr int most_moves = 12;

@@ -236,6 +236,24 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
   }
 }
 
+void Partitioner::share_findings() {
+  for (auto& [key, whole] : kernels_) {
+    if (whole.best() == nullptr) continue;
+    std::vector<KernelSchedule> offers;
+    for (const auto& [other_key, part] : kernels_) {
+      const auto is_done_by_whole = [&, &whole = whole](TensorId id) {
+        return std::ranges::binary_search(whole.space.needed, id) && !whole.space.in_memory[id];
+      };
+      if (&part == &whole || part.best() == nullptr || !std::ranges::all_of(part.space.written, is_done_by_whole))
+        continue;
+      Dice dice(offers.size());
+      for (int draw = 0; draw < 4; ++draw)
+        offers.push_back(adapt(whole.space, part.space, part.best()->schedule, dice));
+    }
+    whole.weigh_all(std::move(offers));
+  }
+}
+
 Partition Partitioner::plain() {
   choose_nodes(true);
   std::deque<Run> runs;

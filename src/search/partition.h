@@ -32,6 +32,9 @@ class Partitioner {
   /// `effort` is how many schedules each new kernel gets.
   [[nodiscard]] std::vector<Partition> search(int effort, double to_beat);
 
+  /// Offers each kernel the best schedule of each other that does a part of its work.
+  void share_findings();
+
   /// Every reduction, and every stage that is read more than once, in a kernel of its own.
   [[nodiscard]] Partition plain();
   [[nodiscard]] Partition random(Dice& dice);

@@ -92,6 +92,7 @@ class Search {
       const auto hope = [&](const Partition& partition) {
         return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
       };
+      if (round % 4 == 3) share_findings();
       deepen(*std::ranges::min_element(partitions, {}, hope), round < 4 ? effort / 2 : 0, effort / 2);
     }
     sort();
@@ -105,6 +106,10 @@ class Search {
       const double share = std::sqrt(kernel->best()->seconds() / total);
       kernel->explore(static_cast<int>(std::ceil(share * samples)), static_cast<int>(std::ceil(share * neighbours)));
     }
+  }
+
+  void share_findings() {
+    if (graph_.size() <= 32) std::ranges::for_each(partitioners_, &Partitioner::share_findings);
   }
 
   void sort() {
@@ -261,6 +266,7 @@ std::vector<Schedule> Explorer::propose(int count) {
   std::vector<Schedule> proposals;
   if (round == 0) proposals.push_back(state_->begin());
   if (round == 1) state_->widen();
+  if (round > 0) state_->search.share_findings();
   for (const auto& [partition, share] : state_->contenders(round < 3 ? 0.5 : 0.1)) {
     const int wanted = static_cast<int>(std::ceil(share * count));
     for (int step = 0; step < 2 && round > 0; ++step)

@@ -107,6 +107,10 @@ void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest
 /// Stages a tensor, in the loop that suits it.
 void add_staging(const KernelSpace& space, KernelSchedule& schedule, const KernelSpace::Stageable& tensor, Dice& dice);
 
+/// A schedule of a kernel that does part of this one's work, made over for this one.
+[[nodiscard]] KernelSchedule adapt(const KernelSpace& space, const KernelSpace& part, KernelSchedule schedule,
+                                   Dice& dice);
+
 /// A neighbour of `schedule`. It may not be legal.
 [[nodiscard]] KernelSchedule mutate(const KernelSpace& space, KernelSchedule schedule, Dice& dice);
 
