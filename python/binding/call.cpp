@@ -157,14 +157,15 @@ const DLTensor& Call::view_numpy(nb::handle array, std::string_view name) {
 
 const DLTensor& Call::view_exchanged(nb::handle object, const Framework& framework) {
   const DLPackExchangeAPI& exchange = *framework.exchange;
-  DLTensor* tensor = nullptr;
+  const DLTensor* tensor = nullptr;
   if (framework.route == Route::torch) {  // PyTorch has no read-only tensors, so the view without flags will do.
-    tensor = make<DLTensor>();
-    check(exchange.dltensor_from_py_object_no_sync(object.ptr(), tensor));
+    auto* borrowed = make<DLTensor>();
+    check(exchange.dltensor_from_py_object_no_sync(object.ptr(), borrowed));
+    tensor = borrowed;
   } else {
     DLManagedTensorVersioned* managed = nullptr;
     check(exchange.managed_tensor_from_py_object_no_sync(object.ptr(), &managed));
-    tensor = &managed_.emplace_back(managed)->dl_tensor;
+    tensor = &with_signed_strides(managed_.emplace_back(managed)->dl_tensor);
     is_writable_ = !(managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY);
   }
   if (object.is(first_tensor_) && tensor->device.device_type != kDLCPU) {
@@ -179,12 +180,24 @@ const DLTensor& Call::view_capsule(nb::handle object, const Framework& framework
   // The capsule is left unconsumed, so it frees its tensor when it goes.
   PyObject* capsule = kept_.emplace_back(framework.adapter.attr("export")(object, stream)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) {
-    return static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor;
+    return with_signed_strides(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor);
   }
   const auto* managed = static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (!managed) nb::raise_python_error();
   is_writable_ = !(managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
-  return managed->dl_tensor;
+  return with_signed_strides(managed->dl_tensor);
+}
+
+/// CuPy divides a negative stride by the element's size as if it were unsigned. It is still right modulo 2^64 bytes.
+const DLTensor& Call::with_signed_strides(DLTensor tensor) {
+  const std::int64_t bytes = tensor.dtype.bits / 8;
+  if (tensor.strides && bytes > 1) {
+    auto* strides = make<std::int64_t>(tensor.ndim);
+    for (int axis = 0; axis < tensor.ndim; ++axis)
+      strides[axis] = static_cast<std::int64_t>(static_cast<std::uint64_t>(tensor.strides[axis]) * bytes) / bytes;
+    tensor.strides = strides;
+  }
+  return *make<DLTensor>() = tensor;
 }
 
 void* Call::allocate(const DLTensor& wanted) {

@@ -126,6 +126,11 @@ def test_a_tensor_of_an_unknown_kind_gives_numpy(ops):
     same(ops.copy(Foreign(a.ctypes.data, [3], a.dtype)), a)
 
 
+def test_a_negative_stride_that_was_divided_as_unsigned(ops):
+    a = f32([1, 2, 3])
+    same(ops.copy(Foreign(a[2:].ctypes.data, [2], a.dtype, [(2**64 - 8) // 4])), [3, 1])
+
+
 def test_a_producer_without_dlpack_versions(ops):
     class Old:
         def __dlpack__(self, stream=None):

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +16,8 @@ TRACE_ATTEMPTS = 3
 CPU_LEAST_CALLS = 3
 CPU_SECONDS = 0.3
 CPU_LONGEST_SECONDS = 3
+
+warnings.filterwarnings("ignore", ".*Profiler clears events")  # Each trace here is a single cycle.
 
 Interval = tuple[float, float]
 

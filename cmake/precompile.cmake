@@ -1,0 +1,10 @@
+# With RICCI_PRECOMPILE, the first target to name a header of this folder precompiles it, and later ones share that.
+function(precompile target header)
+  get_property(owner GLOBAL PROPERTY owner_of_${header})
+  if(RICCI_PRECOMPILE AND owner)
+    target_precompile_headers(${target} REUSE_FROM ${owner})
+  elseif(RICCI_PRECOMPILE)
+    target_precompile_headers(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${header})
+    set_property(GLOBAL PROPERTY owner_of_${header} ${target})
+  endif()
+endfunction()
