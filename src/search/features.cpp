@@ -85,10 +85,7 @@ class Counter {
     const LaneValues ends = samples_(end);
     const std::uint64_t seed = mix(variable.hash(), 0);
     for (size_t at = 0; at < values.size(); ++at) {
-      const double place =
-          std::fmod(static_cast<double>(seed % 97) / 97 +
-                        static_cast<double>(at * (seed >> 8U | 1U) % warp_size) / warp_size + 0.013 * at / warp_size,
-                    1.0);
+      const double place = (static_cast<double>((at * (seed >> 8U | 1U) + seed) % warp_size) + 0.5) / warp_size;
       values[at] +=
           static_cast<std::int64_t>(place * static_cast<double>(std::max<std::int64_t>(ends[at] - values[at], 0)));
     }
@@ -183,7 +180,10 @@ class Counter {
     const Index value = fixed(let.value);
     count_index(value, tally);
     lanes_.define(let.variable, lanes_(value));
-    samples_.define(let.variable, samples_(value));
+    if (mentions(value, kernel_.block))
+      spread(let.variable, 0, fixed(let.variable.extent()));
+    else
+      samples_.define(let.variable, samples_(value));
     double span = 1;
     for_each_leaf(value, [&](const Atom& leaf) {
       span *= spans_.contains(leaf.hash) ? spans_[leaf.hash] : 1;

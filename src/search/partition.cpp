@@ -202,6 +202,7 @@ std::vector<Partition> Partitioner::search(int effort, double to_beat) {
     if (nodes_.empty()) return {Partition{rewrites}};
     if (std::exchange(tried, nodes_) != nodes_) search_runs(effort, to_beat, found);
   }
+  share_findings();
   return found;
 }
 
@@ -237,8 +238,8 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
 }
 
 void Partitioner::share_findings() {
+  if (nodes_.size() > always_one_run) return;  // It takes time that grows with the square of the kernels.
   for (auto& [key, whole] : kernels_) {
-    if (whole.best() == nullptr) continue;
     std::vector<KernelSchedule> offers;
     for (const auto& [other_key, part] : kernels_) {
       const auto is_done_by_whole = [&, &whole = whole](TensorId id) {

@@ -108,9 +108,7 @@ class Search {
     }
   }
 
-  void share_findings() {
-    if (graph_.size() <= 32) std::ranges::for_each(partitioners_, &Partitioner::share_findings);
-  }
+  void share_findings() { std::ranges::for_each(partitioners_, &Partitioner::share_findings); }
 
   void sort() {
     std::vector<Partition> distinct;
