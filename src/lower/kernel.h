@@ -74,7 +74,7 @@ struct LetFromValue {
 };
 
 /// Reads consecutive elements; 16-bit floats widen. Where the guard fails it touches nothing and gives zeros.
-/// More than one element is one access (on a GPU only), of at most 16 bytes and aligned to its size.
+/// More than one element is one access of at most 16 bytes, which on a GPU is aligned to its size.
 struct Load {
   std::vector<Register> results;
   BufferId buffer;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/hash.h"
+
 namespace ricci {
 namespace {
 
@@ -54,6 +56,27 @@ LaneValues Lanes::operator()(const Index& index) const {
     for (size_t lane = 0; lane < total.size(); ++lane) total[lane] += coefficient * values[lane];
   }
   return total;
+}
+
+void Lanes::spread(const Index& variable, const Index& begin, const Index& end) {
+  LaneValues values = (*this)(begin);
+  const LaneValues ends = (*this)(end);
+  const std::uint64_t seed = mix(variable.hash(), 0);
+  for (size_t at = 0; at < values.size(); ++at) {
+    const double place = (static_cast<double>((at * (seed >> 8U | 1U) + seed) % warp_size) + 0.5) / warp_size;
+    values[at] +=
+        static_cast<std::int64_t>(place * static_cast<double>(std::max<std::int64_t>(ends[at] - values[at], 0)));
+  }
+  define(variable, values);
+}
+
+double Lanes::share_passing(const Guard& guard) const {
+  std::array<bool, warp_size> fails{};
+  for (const Index& test : guard.tests()) {
+    std::ranges::transform((*this)(test), fails, fails.begin(),
+                           [](std::int64_t value, bool failed) { return failed || value < 0; });
+  }
+  return static_cast<double>(std::ranges::count(fails, false)) / warp_size;
 }
 
 int shared_passes(const LaneValues& addresses, int bytes) {

@@ -2,7 +2,7 @@
 #include <array>
 #include <unordered_map>
 
-#include "index/index.h"
+#include "index/guard.h"
 
 namespace ricci {
 
@@ -15,6 +15,9 @@ class Lanes {
   explicit Lanes(const Index& thread);
 
   void define(const Index& variable, const LaneValues& values) { values_[variable.atom()->hash] = values; }
+  /// Gives a variable evenly spread values in `begin:end`, in an order of its own, so that the lanes are samples.
+  void spread(const Index& variable, const Index& begin, const Index& end);
+  [[nodiscard]] double share_passing(const Guard& guard) const;
   [[nodiscard]] LaneValues operator()(const Index& index) const;
 
  private:

@@ -20,7 +20,8 @@ constexpr std::array passes{
     join_matrix_loads,   split_off_producer, allocate_shared,
     insert_barriers,  // Buffers that overlap race too.
     pipeline_loops,
-    peel_edges,  // Last, since it copies code.
+    peel_edges,      // Late, since it copies code.
+    join_lane_runs,  // Only accesses whose guards agree.
 };
 
 /// Gives each buffer its place in the plan. Temporaries that are never live together share one.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "search/cpu/core.h"
 #include "search/instructions.h"
 
 namespace ricci {
@@ -75,21 +76,20 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
 }
 
 Estimate estimate_for_cpu(const Features& features, const Target& target) {
-  const double vector_registers = target.lanes == 8 ? 16 : 32;
-  Estimate estimate{.registers = std::min(features.registers, vector_registers),
-                    .spilled = std::max(0.0, features.registers - vector_registers),
-                    .resident_blocks = 1};
-  const Work& work = features.work;
-  const double cycles = std::ceil(features.blocks / target.cores) / target.clock_hz;
-  estimate.arithmetic = cycles * (0.5 * work.issued + 4);
-  estimate.on_chip =
-      cycles * 0.5 * (work.shared + work.cached + work.issued * estimate.spilled / (features.registers + 1));
-  estimate.cache = cycles * features.block_bytes / 24;
-  estimate.memory = features.memory_bytes / target.memory_bytes_per_second;
-  estimate.latency = cycles * 0.7 * features.latency;
-  estimate.seconds = 0.1 * launch_seconds + overlap(2, {estimate.arithmetic, estimate.on_chip, estimate.cache,
-                                                        estimate.memory, estimate.latency});
-  estimate.seconds *= 1 + features.statements / 10000;  // The C compiler is slow on long code.
+  constexpr double second_level_bytes_per_cycle = 30;
+  const double registers = std::min<double>(features.registers, cpu::vector_registers(target));
+  Estimate estimate{.registers = registers, .spilled = features.registers - registers, .resident_blocks = 1};
+  // A core that is held up can hand its share on, if there are blocks to spare.
+  const double blocks = std::ceil(features.blocks / target.cores) + 0.05;
+  const double cycle = blocks / target.clock_hz;
+  estimate.arithmetic = cycle * features.work.issued;
+  estimate.on_chip = cycle * features.work.cached;
+  estimate.latency = cycle * features.latency;
+  estimate.cache = cycle * features.block_bytes / second_level_bytes_per_cycle;
+  estimate.memory =
+      features.memory_bytes / target.memory_bytes_per_second * blocks * target.cores / std::max(features.blocks, 1.0);
+  estimate.seconds = 0.1 * launch_seconds + overlap(1.6, {estimate.latency, estimate.cache, estimate.memory});
+  estimate.seconds *= 1 + features.statements / 12000;  // Long code is slow to compile and to fetch.
   return estimate;
 }
 
@@ -135,7 +135,7 @@ std::vector<std::pair<std::string_view, double>> named_numbers(const Features& f
 }
 
 double least_seconds(double bytes, double operations, const Target& target) {
-  const double rate = target.clock_hz * target.cores * target.lanes * (target.is_gpu() ? 4 : 2);
+  const double rate = target.clock_hz * target.cores * target.lanes * (target.is_gpu() ? 4 : 3);
   return launch_seconds * (target.is_gpu() ? 1.5 : 0.1) +
          std::max(bytes / (reachable_bandwidth * target.memory_bytes_per_second), operations / rate);
 }

@@ -11,6 +11,7 @@
 #include "index/analysis.h"
 #include "lower/lanes.h"
 #include "lower/passes/statements.h"
+#include "search/cpu/cpu.h"
 #include "search/instructions.h"
 #include "search/traffic.h"
 
@@ -48,8 +49,8 @@ class Counter {
       symbols_.push_back(symbol.symbol);
       typical_sizes_.emplace_back(symbol.typical);
     }
-    spread(kernel.block, 0, fixed(kernel.block.extent()));
-    spread(kernel.thread, 0, kernel.threads());
+    samples_.spread(kernel.block, 0, fixed(kernel.block.extent()));
+    samples_.spread(kernel.thread, 0, kernel.threads());
     spans_[kernel.thread.atom()->hash] = kernel.threads();
   }
 
@@ -79,25 +80,10 @@ class Counter {
     return symbols_.empty() ? index : substitute(index, symbols_, typical_sizes_);
   }
 
-  /// Gives a variable evenly spread values in `begin:end`, in an order of its own.
-  void spread(const Index& variable, const Index& begin, const Index& end) {
-    LaneValues values = samples_(begin);
-    const LaneValues ends = samples_(end);
-    const std::uint64_t seed = mix(variable.hash(), 0);
-    for (size_t at = 0; at < values.size(); ++at) {
-      const double place = (static_cast<double>((at * (seed >> 8U | 1U) + seed) % warp_size) + 0.5) / warp_size;
-      values[at] +=
-          static_cast<std::int64_t>(place * static_cast<double>(std::max<std::int64_t>(ends[at] - values[at], 0)));
-    }
-    samples_.define(variable, values);
-  }
-
   double chance_of(const Guard& guard) const {
-    std::array<bool, warp_size> fails{};
-    for (const Index& test : guard.tests())
-      std::ranges::transform(samples_(fixed(test)), fails, fails.begin(),
-                             [](std::int64_t value, bool failed) { return failed || value < 0; });
-    return static_cast<double>(std::ranges::count(fails, false)) / warp_size;
+    Guard typical;
+    for (const Index& test : guard.tests()) typical.require(fixed(test));
+    return samples_.share_passing(typical);
   }
 
   bool differs_between_lanes(const Index& index) const {
@@ -220,7 +206,7 @@ class Counter {
     const int bytes = bytes_of(buffer.dtype);
     LaneValues addresses = lanes_(fixed(part));
     for (std::int64_t& address : addresses) address *= bytes;
-    kind.passes = passes_for(addresses, elements * bytes, buffer.space, target_);
+    kind.passes = passes_for(addresses, elements * bytes, buffer.space);
     kind.latency = timing_.shared;
     if (buffer.space != Space::global) return kind;
 
@@ -309,7 +295,6 @@ class Counter {
     count_conversion(store.buffer, store.values.size(), 0.5, tally);
     if (store.merge != Reducer::none)
       kind_of(store.buffer, store.offset, static_cast<int>(store.values.size()), true).stream->is_atomic = true;
-    if (store.contended && !target_.is_gpu()) tally.work.issued += 40 * kernel_.threads();
     flow(statement, 1);
   }
 
@@ -403,7 +388,7 @@ class Counter {
     const double trips =
         static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
     if (trips > 2) imbalance_ = std::max(imbalance_, static_cast<double>(std::ranges::max(lengths)) / trips - 1);
-    spread(loop.counter, fixed(loop.begin), fixed(loop.end));
+    samples_.spread(loop.counter, fixed(loop.begin), fixed(loop.end));
     // A loop that takes up where its last run left off makes one long loop with the one around it.
     const bool continues = !counters_.empty() && mentions(loop.begin, counters_.back().first);
     const double outer_trips = continues ? std::exchange(counters_.back().second, 1) : 1;
@@ -472,7 +457,7 @@ class Counter {
               ? requested
               : std::min(requested, footprint(stream, stream.spans, bytes, timing_.sector_bytes) * stream.share);
       const bool stays = distinct * wave / target_.cores < static_cast<double>(target_.l1_bytes) / 2;
-      const double moved = (stream.is_store && target_.is_gpu()) || stream.bypasses_cache
+      const double moved = stream.is_store || stream.bypasses_cache
                                ? requested
                                : std::min(requested, stays ? distinct : distinct * stream.repeats);
       features.block_bytes += moved * (stream.is_atomic ? 2 : 1);
@@ -547,7 +532,7 @@ void Work::add(const Work& more, double times) {
 }
 
 Features features_of(const Kernel& kernel, const Graph& graph, const Target& target) {
-  return Counter(kernel, graph, target).count();
+  return target.is_gpu() ? Counter(kernel, graph, target).count() : cpu::features_of(kernel, graph, target);
 }
 
 }  // namespace ricci

@@ -4,18 +4,7 @@
 
 namespace ricci {
 
-Timing timing_of(const Target& target) {
-  // A CPU runs ahead of its loads and prefetches its streams, so it feels little of their latency.
-  if (!target.is_gpu())
-    return {.issue = 0.5,
-            .arithmetic = 4,
-            .branch = 0,
-            .barrier = 0,
-            .shared = 1,
-            .cache = 2,
-            .memory = 4,
-            .sector_bytes = 64,
-            .line_bytes = 64};
+Timing timing_of(const Target& /*target*/) {
   return {.issue = 1.3,
           .arithmetic = 4,
           .branch = 12,
@@ -31,14 +20,14 @@ Instruction instruction_for(Op op, DType result, DType operand, const Target& ta
   const double latency = timing_of(target).arithmetic;
   const bool is_double = operand == DType::float64 || result == DType::float64;
   const auto arithmetic = [&](double count) -> Instruction {
-    const double width = bytes_of(operand) == 8 && !(is_double && target.is_gpu()) ? 2 : 1;
+    const double width = bytes_of(operand) == 8 && !is_double ? 2 : 1;
     return {{.issued = count * width, .logic = is_float(operand) ? 0 : count * width, .doubles = is_double ? count : 0},
             latency * (is_double ? 2 : 1) * std::max(1.0, count / 2)};
   };
   switch (op) {
     case Op::negate:
-    case Op::abs:  // On a GPU, the next instruction takes these as modifiers.
-      return target.is_gpu() && is_float(result) ? Instruction{} : arithmetic(1);
+    case Op::abs:  // The next instruction takes these as modifiers.
+      return is_float(result) ? Instruction{} : arithmetic(1);
     case Op::convert:
       return result == operand
                  ? Instruction{}
@@ -82,17 +71,9 @@ Instruction instruction_for(Op op, DType result, DType operand, const Target& ta
   }
 }
 
-double passes_for(const LaneValues& addresses, int bytes, Space space, const Target& target) {
-  if (target.is_gpu()) {
-    const int banked = shared_passes(addresses, bytes);
-    return space == Space::shared ? banked : std::max({1.0 * banked, 0.7 * pieces_touched(addresses, 128), 1.3});
-  }
-  const std::int64_t step = addresses[1] - addresses[0];
-  const auto lanes = std::span(addresses).first(target.lanes);
-  const bool is_regular = std::ranges::adjacent_find(lanes, [&](std::int64_t a, std::int64_t b) {
-                            return b != a + step && b != addresses[0];
-                          }) == lanes.end();
-  return is_regular && (step == 0 || step == bytes) ? 1 : 2 * target.lanes;
+double passes_for(const LaneValues& addresses, int bytes, Space space) {
+  const int banked = shared_passes(addresses, bytes);
+  return space == Space::shared ? banked : std::max({1.0 * banked, 0.7 * pieces_touched(addresses, 128), 1.3});
 }
 
 }  // namespace ricci

@@ -27,6 +27,6 @@ struct Instruction {
 [[nodiscard]] Instruction instruction_for(Op op, DType result, DType operand, const Target& target);
 
 /// How many turns of the load and store unit one access takes.
-[[nodiscard]] double passes_for(const LaneValues& addresses, int bytes, Space space, const Target& target);
+[[nodiscard]] double passes_for(const LaneValues& addresses, int bytes, Space space);
 
 }  // namespace ricci

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/rewrite/stages.h"
+#include "search/cpu/cpu.h"
 #include "search/space.h"
 
 namespace ricci {
@@ -20,17 +21,10 @@ class NestSampler {
 
   void sample_leader(bool is_staged) {
     unroll_short_reductions();
-    if (target_.is_gpu()) {
-      widen(dice_.chance(0.8) ? 1.0 : 0.3);
-      tile_outputs(dice_.pick({1, 2, 4, 8, 16, 32, 64}));
-      spread_over_lanes(is_staged);
-      spread_over_warps();
-    } else {
-      spread_over_simd();
-      tile_outputs(dice_.pick({1, 2, 4, 8, 12, 16, 24}));
-      distribute(Level::serial, dice_.pick({1, 4, 16, 64, 256}),
-                 [&](const AxisUse& axis) { return axis.is_output ? 1 + 3 * is_contiguous(axis) : 0; });
-    }
+    widen(dice_.chance(0.8) ? 1.0 : 0.3);
+    tile_outputs(dice_.pick({1, 2, 4, 8, 16, 32, 64}));
+    spread_over_lanes(is_staged);
+    spread_over_warps();
     for (const AxisUse& axis : axes_) {
       if (axis.is_reduced && axis.is_output)
         cover_row(axis);
@@ -93,7 +87,7 @@ class NestSampler {
         ++misses;
         continue;
       }
-      split(axis)[level == Level::registers && axis.slides && target_.is_gpu() ? Level::vector : level] *= step;
+      split(axis)[level == Level::registers && axis.slides ? Level::vector : level] *= step;
       budget /= step;
     }
   }
@@ -171,28 +165,15 @@ class NestSampler {
     if (target_.sm >= 90 && dice_.chance(0.7)) distribute(Level::cluster, std::min(8.0, wanted / blocks()), is_long);
   }
 
-  void spread_over_simd() {
-    std::vector<double> weights;
-    for (const AxisUse& axis : axes_)
-      weights.push_back(takes_threads(axis) && rest(axis) > 1
-                            ? (0.1 + 4 * is_contiguous(axis)) * std::min(1.0, axis.extent / 16.0)
-                            : 0);
-    if (const auto chosen = dice_.weighted(weights)) {
-      split(axes_[*chosen])[Level::lane] =
-          static_cast<int>(std::min<std::uint64_t>(target_.lanes, std::bit_ceil<std::uint64_t>(rest(axes_[*chosen]))));
-    }
-  }
-
   /// A block must take all of an axis that it also reduces, or each block would repeat the reduction.
   void cover_row(const AxisUse& axis) {
     Split& row = split(axis);
     const std::int64_t reach = axis.extent + (row.align ? row[Level::vector] - 1 : 0);
     const auto left = [&] { return ceil_div(reach, row.tile()); };
-    const int most_held = target_.is_gpu() ? dice_.pick({16, 32, 64, 128}) : 8;
+    const int most_held = dice_.pick({16, 32, 64, 128});
     const auto fits = [&] { return left() * row.unrolled() <= most_held; };
     const std::int64_t most_threads = dice_.pick({256, 512, 1024});
-    while (target_.is_gpu() && !fits() && 2 * nest_.count(Level::lane) * nest_.count(Level::warp) <= most_threads)
-      row[Level::warp] *= 2;
+    while (!fits() && 2 * nest_.count(Level::lane) * nest_.count(Level::warp) <= most_threads) row[Level::warp] *= 2;
     for (const int most = dice_.pick({1, 8, 8, 16});
          target_.sm >= 90 && !fits() && 2 * nest_.count(Level::cluster) <= most;)
       row[Level::cluster] *= 2;
@@ -246,18 +227,21 @@ void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest
 }
 
 void add_staging(const KernelSpace& space, KernelSchedule& schedule, const KernelSpace::Stageable& tensor, Dice& dice) {
-  const std::string loop = loop_for(space, schedule, tensor, dice);
+  const bool is_gpu = space.target.is_gpu();
+  const std::string loop = is_gpu || dice.chance(0.4) ? loop_for(space, schedule, tensor, dice) : "";
   Staging& staging = schedule.staged.emplace_back(Staging{{space.prepared.graph[tensor.id].name}, loop});
+  if (!is_gpu) staging.innermost = cpu::dimension_of_lanes(schedule, tensor);
   if (!space.in_memory[tensor.id]) sample_dealt(space, schedule, staging.nest, dice);
 }
 
 KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   const Graph& graph = space.prepared.graph;
+  if (!space.target.is_gpu()) return cpu::sample(space, dice);
   if (!space.products.empty() && dice.chance(0.85)) return sample_for_tensor_cores(space, dice);
   KernelSchedule schedule = space.bare();
   schedule.one_pass = space.has_dependent_sum && dice.chance(0.6);
-  schedule.split_edges = dice.chance(space.target.is_gpu() ? 0.15 : 0.7);
-  schedule.through_shared = space.target.is_gpu() && dice.chance(0.15);
+  schedule.split_edges = dice.chance(0.15);
+  schedule.through_shared = dice.chance(0.15);
 
   const double shares_work = dice.pick({0, 1, 1, 2}) / 2.0;
   const double shares_loads = dice.pick({0, 0, 1, 2, 2}) / 2.0;
@@ -279,7 +263,7 @@ KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   }
   for (Nest& follower : schedule.followers) sample_dealt(space, schedule, follower, dice);
   for (const auto* tensor : copied) add_staging(space, schedule, *tensor, dice);
-  schedule.depth = space.target.is_gpu() ? dice.pick({1, 2, 2, 3, 3, 4}) : 1;
+  schedule.depth = dice.pick({1, 2, 2, 3, 3, 4});
   schedule.tma = space.target.sm >= 90 && dice.chance(0.1);
   space.tidy(schedule);
   return schedule;

@@ -215,7 +215,9 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
   bool has_loop = false;
   for (Split& split : nest.splits) {
     const AxisUse& axis = *use_of(split);
-    split.align = split.align && split[Level::vector] > 1 && axis.extent % split[Level::vector] != 0;
+    // SIMD lanes are fastest side by side.
+    if (!target.is_gpu() && split[Level::lane] > 1) split[Level::registers] *= std::exchange(split[Level::vector], 1);
+    split.align = split.align && target.is_gpu() && split[Level::vector] > 1 && axis.extent % split[Level::vector] != 0;
     const std::int64_t reach = axis.extent + (split.align ? split[Level::vector] - 1 : 0);
     for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
       const bool is_in_fours = schedule.wgmma && level == Level::warp && split[Level::lane] == 8;
@@ -270,6 +272,7 @@ void KernelSpace::tidy(KernelSchedule& schedule) const {
   for (Staging& staging : schedule.staged) tidy(staging.nest, schedule);
   if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
     schedule.depth = 1;
+  schedule.through_shared = schedule.through_shared && target.is_gpu();
   schedule.tma = schedule.tma && schedule.depth > 1;
   schedule.one_pass = schedule.one_pass && has_dependent_sum;
 }

@@ -39,7 +39,7 @@ double span_of(const Atom& atom, const Spans& spans) {
 
 }  // namespace
 
-double footprint(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes) {
+Pieces pieces_of(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes) {
   std::vector<Run> runs;
   add_progressions({stream.constants.begin(), stream.constants.end()}, runs);
   for (const auto& [coefficient, atom] : stream.offset.terms())
@@ -50,6 +50,7 @@ double footprint(const Stream& stream, const Spans& spans, int element_bytes, in
   double dense = stream.elements;
   double pieces = 1;
   Run last{0, 1};
+  std::int64_t apart = 0;
   for (const Run& run : runs) {
     if (run.count <= 1) continue;
     if (last.stride == 0 && run.stride <= std::max(dense, sector)) {
@@ -59,11 +60,18 @@ double footprint(const Stream& stream, const Spans& spans, int element_bytes, in
       last.count += run.stride / last.stride * (run.count - 1);
     } else {
       pieces *= std::exchange(last, run).count;
+      apart |= static_cast<std::int64_t>(run.stride) * element_bytes;
     }
   }
   const bool is_aligned = std::fmod(static_cast<double>(stream.offset.divisor()), std::min(sector, dense)) == 0 ||
                           std::fmod(dense, sector) == 0;
-  return pieces * last.count * (std::ceil(dense / sector) + (is_aligned ? 0 : 0.5)) * sector_bytes;
+  return {pieces * last.count, (std::ceil(dense / sector) + (is_aligned ? 0 : 0.5)) * sector_bytes,
+          static_cast<double>(apart & -apart)};
+}
+
+double footprint(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes) {
+  const Pieces pieces = pieces_of(stream, spans, element_bytes, sector_bytes);
+  return pieces.count * pieces.bytes;
 }
 
 }  // namespace ricci

@@ -28,6 +28,14 @@ struct Stream {
   bool bypasses_cache = false;  ///< The first-level one.
 };
 
+/// The contiguous stretches that a stream touches.
+struct Pieces {
+  double count;
+  double bytes;      ///< In the sectors of each.
+  double alignment;  ///< The largest power of two that divides the distances between them.
+};
+[[nodiscard]] Pieces pieces_of(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes);
+
 /// The bytes in the distinct sectors that a stream touches.
 [[nodiscard]] double footprint(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes);
 

@@ -143,8 +143,13 @@ class Launch : TensorCores {
   }
 
   void execute(const Store& it) {
-    for_each(in_doubt(it.guard, it.offset), [](int) { fail("an undefined value decides where or whether it stores"); });
-    const bool global = kernel_.buffers[it.buffer].space == Space::global;
+    const Buffer& buffer = kernel_.buffers[it.buffer];
+    const bool global = buffer.space == Space::global;
+    // Whichever point of a stage a thread strays to, a bad subscript there is real.
+    if (!global || plan_.storage[buffer.storage].kind != Storage::Kind::status) {
+      for_each(in_doubt(it.guard, it.offset),
+               [](int) { fail("an undefined value decides where or whether it stores"); });
+    }
     const Variables::Values offsets = variables_(it.offset);
     for_each(passing(it.guard), [&](int thread) {
       auto [memory, place] = locate(it.buffer, offsets[thread], std::ssize(it.values), own_rank());

@@ -6,10 +6,19 @@ namespace {
 // The coefficients for float are minimax fits; those for double are Taylor series.
 constexpr Helper helpers[] = {
     // A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
-    {"exp exp2 log tanh erf sin cos", cpu | scalar | f32, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
-    {"exp log", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
-    {"exp exp2", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
-    {"rsqrt", cpu, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
+    {"exp exp2 log tanh erf sin cos rsqrt", cpu | scalar | f32,
+     "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"exp log rsqrt", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
+    // One step of Newton's method, which gives NaN just where the estimate is exact.
+    {"rsqrt", avx512 | f32, R"(
+INLINE $T rsqrt_$T($T x) {
+  $T y;
+  __asm__("vrsqrt14ps %1, %0" : "=v"(y) : "v"(x));
+  const $T error = fma_$T(x * y, y, splat_$T(-1));
+  return pick_$T(error == error, fma_$T(y * -0.5f, error, y), y);
+})"},
+    {"rsqrt", simd, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
 
     {"horner", simd, "#define horner_$T(sum, x, coefficient) fma_$T(sum, x, splat_$T(coefficient))"},
     // Adding this rounds a number to an integer, which then stands in the low bits.

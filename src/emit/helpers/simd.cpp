@@ -96,10 +96,23 @@ OUTLINE $T gather_far_$T($M mask, const $S* pointer, $L positions) {
 INLINE $T from_half_$T($H half) { $T x; __asm__("vcvtph2ps %1, %0" : "=v"(x) : "v"(half)); return x; })"},
     {"to_half", x86 | f32 | wide, R"(
 INLINE $H to_half_$T($T x) { $H half; __asm__("vcvtps2ph $$0, %1, %0" : "=v"(half) : "v"(x)); return half; })"},
+    {"to_bfloat16", avx512 | f32 | wide, R"(
+INLINE $H to_bfloat16_$T($T x) {
+  const $U bits = ($U)x, rounded = pick_$U(x == x, (bits + 0x7fff + (bits >> 16 & 1)) >> 16, splat_$U(0x7fff));
+  $H half;
+  __asm__("vpmovdw %1, %0" : "=v"(half) : "v"(rounded));
+  return half;
+})"},
     {"from_bfloat16", x86 | f32 | wide, R"(
 INLINE $T from_bfloat16_$T($H half) { $U x; __asm__("vpmovzxwd %1, %0" : "=v"(x) : "v"(half)); return ($T)(x << 16); })"},
 
     // The instruction gives its second operand if either is NaN.
+    {"min max", avx512 | real, R"(
+INLINE $T $n_$T($T a, $T b) {
+  unsigned short ordered;
+  __asm__("vcmpord$p %0, %0, %1; v$n$p %2, %0, %0%{%1%}" : "+v"(b), "=&Yk"(ordered) : "v"(a));
+  return b;
+})"},
     {"min max", x86 | real, R"(
 INLINE $T $n_$T($T a, $T b) {
   $T extreme;

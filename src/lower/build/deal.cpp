@@ -18,6 +18,29 @@ Point point_at(const Index& number, std::span<const std::int64_t> extents) {
   return split_digits(number, Point(extents.begin(), extents.end()));
 }
 
+/// The teams take consecutive tiles, as many turns as it needs.
+Grid deal_in_turns(Builder& builder, ScopeId parent, std::span<std::int64_t> extents, std::span<const int> tile,
+                   std::span<const Index> axes, int team) {
+  Dataflow& flow = builder.flow;
+  const int teams = builder.kernel.threads() / team;
+  std::vector<std::int64_t> counts;
+  std::vector<std::vector<std::int64_t>> offsets;
+  for (size_t dim = 0; dim < axes.size(); ++dim) {
+    extents[dim] = counts.emplace_back(ceil_div(extents[dim], tile[dim])) * tile[dim];
+    std::vector<std::int64_t>& own = offsets.emplace_back(tile[dim]);
+    std::iota(own.begin(), own.end(), 0);
+  }
+  const ScopeId scope = flow.add_loop(parent, "turn", ceil_div(volume(counts), teams));
+  flow.scopes[parent].inner.push_back(scope);
+  const Index wanted = flow.scopes[scope].loop->counter * teams + builder.kernel.thread / team;
+  const Guard is_mine = flow.scopes[scope].wanted = Guard().require(volume(counts) - 1 - wanted);
+  Point first = point_at(is_mine.always_holds() ? wanted : min(wanted, volume(counts) - 1), counts);
+  for (size_t dim = 0; dim < axes.size(); ++dim) {
+    if (counts[dim] > 1) first[dim] = flow.let(scope, axes[dim].name(), counts[dim], first[dim]) * tile[dim];
+  }
+  return {scope, first, offsets, is_mine};
+}
+
 }  // namespace
 
 Hand deal_elements(Builder& builder, ScopeId parent, std::span<const std::int64_t> extents, int width) {
@@ -26,7 +49,7 @@ Hand deal_elements(Builder& builder, ScopeId parent, std::span<const std::int64_
   const int threads = builder.kernel.threads();
   const std::int64_t runs = volume(extents) / width;
   const std::int64_t turns = ceil_div(runs, threads);
-  const std::int64_t unrolled = builder.target.is_gpu() ? (turns <= most_unrolled ? turns : most_unrolled / 2) : 1;
+  const std::int64_t unrolled = turns <= most_unrolled ? turns : most_unrolled / 2;
 
   Hand hand{parent};
   Index first_turn = 0;
@@ -50,38 +73,28 @@ Hand deal_elements(Builder& builder, ScopeId parent, std::span<const std::int64_
 }
 
 Hand deal_tiles(Builder& builder, ScopeId parent, std::span<std::int64_t> extents, std::span<const Index> axes,
-                BoundNest& nest) {
+                BoundNest& nest, int innermost) {
   Dataflow& flow = builder.flow;
   const Nest& schedule = nest.schedule;
-  const std::int64_t team = schedule.count(Level::lane);
+  const auto team = static_cast<int>(schedule.count(Level::lane));
   const int threads = builder.kernel.threads();
   if (schedule.count(Level::warp) * schedule.count(Level::cluster) > 1)
     fail("the axes of {} cannot have warp or cluster factors", schedule.tensor);
   if (threads % team != 0)
     fail("the {} lanes of {} do not divide the block's {} threads", team, schedule.tensor, threads);
 
-  std::vector<std::int64_t> counts;
-  std::vector<std::vector<std::int64_t>> offsets;
+  std::vector<int> tile;
   double unrolled = 1;
-  for (size_t dim = 0; dim < axes.size(); ++dim) {
-    const Split split = schedule.split_of(axes[dim].name());
+  for (const Index& axis : axes) {
+    const Split split = schedule.split_of(axis.name());
     if (split.tile() != split[Level::vector])
       fail("axis {} of {} can have only a vector factor, since its box is dealt out", split.axis, schedule.tensor);
-    check_unrolled(unrolled *= split.unrolled());
-    counts.push_back(ceil_div(extents[dim], split.tile()));
-    extents[dim] = counts.back() * split.tile();
-    offsets.push_back(unrolled_offsets(split));
+    check_unrolled(unrolled *= tile.emplace_back(split.unrolled()));
   }
-
-  Hand hand{flow.add_loop(parent, "turn", ceil_div(volume(counts), threads / team))};
-  flow.scopes[parent].inner.push_back(hand.scope);
-  const Index wanted = flow.scopes[hand.scope].loop->counter * (threads / team) + builder.kernel.thread / team;
-  Guard is_mine = flow.scopes[hand.scope].wanted = Guard().require(volume(counts) - 1 - wanted);
-  Point first = point_at(is_mine.always_holds() ? wanted : min(wanted, volume(counts) - 1), counts);
-  for (size_t dim = 0; dim < axes.size(); ++dim) {
-    if (counts[dim] > 1)
-      first[dim] = flow.let(hand.scope, axes[dim].name(), counts[dim], first[dim]) * (extents[dim] / counts[dim]);
-  }
+  auto [scope, first, offsets, is_mine] = builder.target.is_gpu()
+                                              ? deal_in_turns(builder, parent, extents, tile, axes, team)
+                                              : deal_rows(builder, parent, extents, tile, innermost, team);
+  Hand hand{scope};
   std::int64_t stride = 1;
   for (auto split = schedule.splits.rbegin(); split != schedule.splits.rend(); ++split) {
     const int lanes = (*split)[Level::lane];

@@ -21,6 +21,8 @@ Value Math::apply(Op op, DType type, std::vector<Value> operands) {
       default: break;
     }
   }
+  if (op == Op::divide && computed(type) == DType::float32 && flow_.constant_of(operands[1]) && !folds)
+    return divide(x, operands[1]);
   return flow_.apply(op, computed(type), std::move(operands));
 }
 

@@ -65,14 +65,13 @@ Box box_of_reads(const Builder& builder, const Tile& tile) {
 /// Widens a box to whole vectors of the tensor's rows, if those are aligned.
 void round_to_vectors(const Builder& builder, TensorId id, Box& box) {
   if (box.extents.empty()) return;
-  const int width = builder.target.is_gpu() ? 16 / bytes_of(builder.facts(id).stored) : builder.kernel.threads();
+  const int width = 16 / bytes_of(builder.facts(id).stored);
   Box rounded = box;
-  const std::int64_t early = builder.target.is_gpu() ? floor_mod(box.corner.back().offset(), width) : 0;
+  const std::int64_t early = floor_mod(box.corner.back().offset(), width);
   rounded.corner.back() = box.corner.back() - early;
   rounded.extents.back() = ceil_div(box.extents.back() + early, width) * width;
-  const bool gains = builder.target.is_gpu() ? copy_width(builder, id, rounded.corner, rounded.extents) >
-                                                   copy_width(builder, id, box.corner, box.extents)
-                                             : box.extents.back() > width;
+  const bool gains =
+      copy_width(builder, id, rounded.corner, rounded.extents) > copy_width(builder, id, box.corner, box.extents);
   if (gains && rounded.extents.back() <= 2 * box.extents.back()) box = std::move(rounded);
 }
 
@@ -113,7 +112,8 @@ void fill_by_copying(Builder& builder, const Tile& tile, const Point& corner, Sh
   }
   const int width = copy_width(builder, tile.tensor, corner, copied);
   box.packed_dims = dims_in_run(copied, width);
-  const Hand hand = deal_elements(builder, tile.fill, copied, width);
+  const Hand hand = builder.target.is_gpu() ? deal_elements(builder, tile.fill, copied, width)
+                                            : deal_copy(builder, tile.fill, box.extents, box.innermost);
   for (size_t at = 0; at < hand.points.size(); ++at) {
     const Value value = builder.load_global(tile.tensor, corner + hand.points[at], hand.is_mine[at]);
     store_in_box(builder, box, hand.scope, hand.points[at], value, hand.is_mine[at]);
@@ -122,7 +122,8 @@ void fill_by_copying(Builder& builder, const Tile& tile, const Point& corner, Sh
 
 void fill_by_computing(Builder& builder, const Tile& tile, const Point& corner, SharedBox& box) {
   BoundNest nest{builder.stagings[tile.tensor]->nest};
-  const Hand hand = deal_tiles(builder, tile.fill, box.extents, builder.graph[tile.tensor].stage->axes, nest);
+  const Hand hand =
+      deal_tiles(builder, tile.fill, box.extents, builder.graph[tile.tensor].stage->axes, nest, box.innermost);
   Evaluator evaluator(builder, nest);
   for (size_t at = 0; at < hand.points.size(); ++at) {
     store_in_box(builder, box, hand.scope, hand.points[at], evaluator.produce(tile.tensor, corner + hand.points[at]),

@@ -58,4 +58,10 @@ void pipeline_loops(Kernel& kernel, const PassContext& context);
 /// With `split_edges`, one more test chooses between the body and a copy of it without guards.
 void peel_edges(Kernel& kernel, const PassContext& context);
 
+/// On a CPU, joins accesses to neighbouring elements where the SIMD lanes lie apart, so that each lane moves 16 bytes
+/// at once and a transposition takes the place of four gathers.
+///
+///     a = X[9 * lane]  ...  d = X[9 * lane + 3]   =>   a, b, c, d = X[9 * lane]
+void join_lane_runs(Kernel& kernel, const PassContext& context);
+
 }  // namespace ricci

@@ -1,0 +1,17 @@
+#pragma once
+#include "search/features.h"
+#include "search/space.h"
+
+namespace ricci::cpu {
+
+/// For one block, `latency` has the cycles of its core with all data in the first-level cache. `work.issued` and
+/// `work.cached` have the cycles that its arithmetic and its accesses alone would take.
+[[nodiscard]] Features features_of(const Kernel& kernel, const Graph& graph, const Target& target);
+
+/// SIMD lanes along one axis, a tile of registers, packed operands and the loops that reuse them.
+[[nodiscard]] KernelSchedule sample(const KernelSpace& space, Dice& dice);
+
+/// The dimension of a tensor that the leader's lanes run along, as `Staging::innermost` takes it.
+[[nodiscard]] int dimension_of_lanes(const KernelSchedule& schedule, const KernelSpace::Stageable& tensor);
+
+}  // namespace ricci::cpu

@@ -1,0 +1,263 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <unordered_set>
+#include <utility>
+
+#include "base/hash.h"
+#include "base/overloaded.h"
+#include "emit/registers.h"
+#include "graph/rewrite/stages.h"
+#include "index/analysis.h"
+#include "search/cpu/caches.h"
+#include "search/cpu/core.h"
+#include "search/cpu/cpu.h"
+
+namespace ricci::cpu {
+namespace {
+
+/// One run of a block of statements.
+struct Tally {
+  Demand demand;
+  double cycles = 0;
+  double statements = 0;  // As the C compiler will see them.
+};
+
+class Counter {
+ public:
+  Counter(const Kernel& kernel, const Graph& graph, const Target& target)
+      : kernel_(kernel),
+        graph_(graph),
+        target_(target),
+        variance_(kernel, kernel.threads()),
+        lanes_(kernel.thread),
+        samples_(kernel.thread),
+        ready_(kernel.registers.size()) {
+    for (const Symbol& symbol : graph.symbols) replace(symbol.symbol, symbol.typical);
+    // Registers are counted in 32-bit words, and narrow kernels keep two of those in one vector.
+    const bool is_narrow =
+        2 * kernel.threads() <= target.lanes && std::ranges::count(kernel.registers, DType::float64) > 0;
+    live_ = live_registers(kernel) / (is_narrow ? 2.0 : 1.0) + 1;
+    spilled_share_ = live_ > vector_registers(target) ? 1.1 - vector_registers(target) / live_ : 0;
+  }
+
+  Features count() {
+    Region region;
+    const Tally tally = walk(kernel_.body, region);
+    for (auto digit = grid_.rbegin(); digit != grid_.rend(); ++digit) {
+      Region outer{digit->atom()->hash, static_cast<double>(typical(graph_, digit->extent()))};
+      outer.inner.push_back(std::move(region));
+      region = std::move(outer);
+    }
+    const Misses misses = misses_of(std::move(region), kernel_, graph_, target_);
+    const auto blocks = static_cast<double>(typical(graph_, kernel_.block.extent()));
+    return {.blocks = blocks,
+            .threads = kernel_.threads(),
+            .shared_bytes = static_cast<double>(kernel_.shared_bytes),
+            .registers = live_,
+            .statements = tally.statements,
+            .work = {.issued = tally.demand.arithmetic_cycles(), .cached = tally.demand.access_cycles()},
+            .latency = tally.cycles + 2,
+            .block_bytes = misses.first_level / std::max(blocks, 1.0),
+            .memory_bytes = misses.second_level};
+  }
+
+ private:
+  /// What the accesses of a block that differ only by constants have in common.
+  struct Pattern {
+    Stream stream;
+    LaneValues offsets;
+    Demand demand = {};
+    std::uint64_t key = 0;  // Of the access that has that demand.
+  };
+
+  struct Body {
+    Region& region;
+    std::vector<Step> steps = {};
+    Tally nested = {};
+    std::unordered_map<std::uint64_t, Pattern> patterns = {};
+    std::unordered_set<std::uint64_t> seen = {};
+  };
+
+  void replace(const Index& variable, const Index& value) {
+    variables_.insert(variables_.begin(), variable);
+    values_.insert(values_.begin(), value);
+  }
+
+  /// In terms of the grid's digits, the loops' counters, the lane and data.
+  [[nodiscard]] Index plain(const Index& index) const { return substitute(index, variables_, values_); }
+
+  Tally walk(const Block& block, Region& region) {
+    Body body{region};
+    body.steps.reserve(block.size());
+    for (const Statement& statement : block) body.steps.push_back(step_of(statement, body));
+    Tally tally = body.nested;
+    for (Step& step : body.steps) {
+      const double arithmetic =
+          step.statement->as<Compute>() != nullptr ? std::min(step.demand.instructions(), 1.0) : 0;
+      tally.statements += std::min(step.demand.instructions(), 8.0);
+      step.demand.add({.loads = 1.2, .stores = 0.35}, arithmetic * spilled_share_);
+      tally.demand.add(step.demand);
+    }
+    tally.cycles = cycles_of_repeating(body.steps, ready_);
+    for (auto& [key, pattern] : body.patterns) region.streams.push_back(std::move(pattern.stream));
+    return tally;
+  }
+
+  Step step_of(const Statement& statement, Body& body) {
+    return statement.visit(Overloaded{
+        [&](const Compute& it) { return step_for(statement, it, kernel_, target_); },
+        [&](const Shuffle&) { return Step{&statement, {.vectors = 1.5}, 4}; },
+        [&](const IndexValue& it) { return Step{&statement, {.vectors = 1.5, .scalars = cost_of(it.index, body)}, 4}; },
+        [&](const Test& it) { return Step{&statement, cost_of(it.guard, body), 4}; },
+        [&](const Let& it) { return define(statement, it, body); },
+        [&](const LetFromValue& it) {
+          data_.insert(it.variable.atom()->hash);
+          lanes_.define(it.variable, lanes_(variance_.varies(it.variable) ? kernel_.thread * 37 : 0));
+          samples_.define(it.variable, samples_(1));
+          return Step{&statement, {.scalars = 1}};
+        },
+        [&](const Load& it) { return Step{&statement, access(it, it.results.size(), body), 1}; },
+        [&](const Store& it) { return Step{&statement, store(it, body)}; },
+        [&](const For& it) { return Step{&statement, {.scalars = 3}, 0, repeat(it, body)}; },
+        [&](const If& it) { return Step{&statement, cost_of(it.guard, body), 0, branch(it, body)}; },
+        [&](const auto&) { return Step{&statement}; },
+    });
+  }
+
+  Step define(const Statement& statement, const Let& let, Body& body) {
+    if (mentions(let.value, kernel_.block)) {
+      grid_.push_back(let.variable);
+      samples_.spread(let.variable, 0, plain(let.variable.extent()));
+    } else {
+      replace(let.variable, plain(let.value));
+    }
+    return {&statement, {.scalars = cost_of(let.value, body)}};
+  }
+
+  static double cost_of(const Index& index, Body& body) {
+    if (index.constant() || !body.seen.insert(index.variable_part().hash()).second) return 0;
+    return 1 + 4 * static_cast<double>(
+                       std::ranges::count_if(index.terms(), [](const Term& term) { return !term.atom->is_leaf(); }));
+  }
+
+  Demand cost_of(const Guard& guard, Body& body) const {
+    if (guard.always_holds()) return {};
+    const bool is_new = body.seen.insert(guard.hash()).second;
+    const double tests = is_new ? static_cast<double>(guard.tests().size()) : 0;
+    return variance_.varies(guard) ? Demand{.vectors = 2 * tests, .scalars = tests + 0.5}
+                                   : Demand{.scalars = 2 * tests + 3};
+  }
+
+  template <typename Kind>
+  Demand access(const Kind& it, size_t elements, Body& body) {
+    constexpr bool is_store = std::is_same_v<Kind, Store>;
+    const Buffer& buffer = kernel_.buffers[it.buffer];
+    if (buffer.space == Space::parameter) return {};
+    const Index part = it.offset.variable_part();
+    const auto [place, is_new] = body.patterns.try_emplace(mix(part.hash(), 2 * it.buffer + is_store));
+    Pattern& pattern = place->second;
+    Stream& stream = pattern.stream;
+    if (is_new) {
+      stream = {.buffer = it.buffer,
+                .offset = plain(part),
+                .spans = {{kernel_.thread.atom()->hash, kernel_.threads()}},
+                .is_store = is_store};
+      stream.is_gather =
+          mentions(stream.offset, LeafFilter([&](const Atom& leaf) { return data_.contains(leaf.hash); }));
+      pattern.offsets = lanes_(stream.offset);
+    }
+    for (size_t element = 0; element < elements; ++element)
+      stream.constants.insert(it.offset.offset() + static_cast<int>(element));
+
+    const int lanes = kernel_.threads();
+    const Access kind{std::span(pattern.offsets).first(lanes), static_cast<int>(elements),
+                      std::ranges::all_of(stream.offset.terms(),
+                                          [&](const Term& term) {
+                                            return term.coefficient % lanes == 0 ||
+                                                   term.atom->hash == kernel_.thread.atom()->hash;
+                                          }) &&
+                          it.offset.offset() % lanes == 0,
+                      variance_.varies(it.guard), stream.is_gather};
+    const std::uint64_t key = mix(elements, 2 * kind.is_aligned + kind.is_masked);
+    if (std::exchange(pattern.key, key) != key)
+      pattern.demand = is_store ? demand_of_store(kind) : demand_of_load(kind);
+    Demand demand = pattern.demand;
+    demand.add(cost_of(it.guard, body));
+    demand.scalars += cost_of(it.offset, body);
+    if (is_16_bit_float(buffer.dtype)) demand.vectors += (is_store ? 7.0 : 2.0) * static_cast<double>(elements);
+    return demand;
+  }
+
+  Demand store(const Store& it, Body& body) {
+    const bool reports = kernel_.buffers[it.buffer].size == 1 && it.contended && it.merge == Reducer::none;
+    if (reports) return {.vectors = 1, .scalars = 2};
+    Demand demand = access(it, it.values.size(), body);
+    if (it.merge != Reducer::none)
+      demand.add({.vectors = 1, .loads = 1, .stalls = it.contended ? 25.0 * kernel_.threads() : 0});
+    return demand;
+  }
+
+  double repeat(const For& loop, Body& body) {
+    const Index begin = plain(loop.begin);
+    const LaneValues lengths = samples_(max(plain(loop.end) - begin, 0));
+    const double trips =
+        static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
+    // A loop that takes up where its last run left off moves with the loop around it.
+    const bool continues =
+        mentions(begin, LeafFilter([&](const Atom& leaf) { return leaf.hash == body.region.counter; }));
+    const Index counter =
+        continues ? Index::variable(loop.counter.name() + "'", std::ranges::max(lengths)) : loop.counter;
+    samples_.spread(counter, continues ? 0 : begin, continues ? counter.extent() : plain(loop.end));
+    const size_t known = variables_.size();
+    if (continues) replace(loop.counter, begin + counter);
+
+    Region region{counter.atom()->hash, trips};
+    const Tally step = walk(loop.body, region);
+    variables_.erase(variables_.begin(), variables_.end() - known);
+    values_.erase(values_.begin(), values_.end() - known);
+    if (trips >= 0.5) body.region.inner.push_back(std::move(region));
+    const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
+    body.nested.demand.add(step.demand, trips);
+    body.nested.statements += step.statements * copies + 10;
+    constexpr double predictable_trips = 64;
+    return trips * (step.cycles + 0.6 / copies) + (trips > predictable_trips ? 20 : std::min(trips, 3.0));
+  }
+
+  double branch(const If& it, Body& body) {
+    Guard guard;
+    for (const Index& test : it.guard.tests()) guard.require(plain(test));
+    const double taken = variance_.varies(it.guard) ? 1 : samples_.share_passing(guard);
+    double cycles = 0;
+    for (const auto& [block, share] : {std::pair(&it.then_block, taken), std::pair(&it.else_block, 1 - taken)}) {
+      Region unlikely{body.region.counter};
+      const Tally arm = walk(*block, share > 0.5 || (share == 0.5 && block == &it.then_block) ? body.region : unlikely);
+      body.nested.demand.add(arm.demand, share);
+      body.nested.statements += arm.statements;
+      cycles += arm.cycles * share;
+    }
+    return cycles;
+  }
+
+  const Kernel& kernel_;
+  const Graph& graph_;
+  const Target& target_;
+  emitter::Variance variance_;
+  Lanes lanes_;
+  Lanes samples_;  // Random lanes of random blocks, at random steps.
+  std::vector<Index> variables_;
+  std::vector<Index> values_;
+  std::vector<Index> grid_;
+  std::unordered_set<std::uint64_t> data_;
+  std::vector<double> ready_;
+  double live_ = 0;
+  double spilled_share_ = 0;
+};
+
+}  // namespace
+
+Features features_of(const Kernel& kernel, const Graph& graph, const Target& target) {
+  return Counter(kernel, graph, target).count();
+}
+
+}  // namespace ricci::cpu

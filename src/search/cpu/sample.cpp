@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "search/cpu/core.h"
+#include "search/cpu/cpu.h"
+
+namespace ricci::cpu {
+namespace {
+
+/// The least factor that cuts `extent` into as few parts as `most` does.
+int snug(std::int64_t extent, std::int64_t most) {
+  return static_cast<int>(ceil_div(extent, ceil_div(extent, std::clamp<std::int64_t>(most, 1, 1 << 20))));
+}
+
+class Sampler {
+ public:
+  Sampler(const KernelSpace& space, Dice& dice) : space_(space), dice_(dice), schedule_(space.bare()) {}
+
+  KernelSchedule run() {
+    schedule_.one_pass = space_.has_dependent_sum && dice_.chance(0.6);
+    schedule_.split_edges = dice_.chance(0.4);
+    const std::vector<const KernelSpace::Stageable*> computed = stage_producers();
+    axes_ = space_.axes_of(schedule_.leader, schedule_);
+    for (const AxisUse& axis : axes_) schedule_.leader.splits.push_back({axis.name});
+
+    spread_over_lanes();
+    unroll_reductions();
+    tile_registers();
+    for (size_t at = 0; at < computed.size(); ++at) {
+      if (dice_.chance(0.85)) schedule_.staged[at].innermost = dimension_of_lanes(schedule_, *computed[at]);
+      sample_dealt(space_, schedule_, schedule_.staged[at].nest, dice_);
+    }
+    for (Nest& follower : schedule_.followers) sample_dealt(space_, schedule_, follower, dice_);
+    tile_caches(pack_operands(), !computed.empty());
+    schedule_.leader.unroll = dice_.pick({1, 1, 1, 2, 4});
+    space_.tidy(schedule_);
+    return schedule_;
+  }
+
+ private:
+  Split& split(const AxisUse& axis) { return schedule_.leader.splits[&axis - axes_.data()]; }
+  std::int64_t rest(const AxisUse& axis) {
+    return std::max<std::int64_t>(ceil_div(axis.extent, split(axis).tile()), 1);
+  }
+
+  const AxisUse* choose(const std::function<double(const AxisUse&)>& weight_of) {
+    std::vector<double> weights;
+    for (const AxisUse& axis : axes_) weights.push_back(rest(axis) > 1 ? weight_of(axis) : 0);
+    const std::optional<size_t> chosen = dice_.weighted(weights);
+    return chosen ? &axes_[*chosen] : nullptr;
+  }
+
+  std::vector<const KernelSpace::Stageable*> stage_producers() {
+    const double keenness = dice_.pick({0, 1, 2, 2}) / 2.0;
+    std::vector<const KernelSpace::Stageable*> computed;
+    for (const auto& tensor : space_.stageable) {
+      if (space_.in_memory[tensor.id] || tensor.reuse < 2) continue;
+      const Tensor& producer = space_.prepared.graph[tensor.id];
+      if (!dice_.chance(keenness * (producer.stage->reduce_axes.empty() ? 0.5 : 0.9))) continue;
+      computed.push_back(&tensor);
+      schedule_.staged.push_back({{producer.name}});
+    }
+    return computed;
+  }
+
+  void spread_over_lanes() {
+    const bool has_doubles = std::ranges::any_of(
+        space_.needed, [&](TensorId id) { return space_.prepared.graph[id].dtype == DType::float64; });
+    int lanes = space_.target.lanes / (has_doubles ? 2 : 1);
+    const double most_streamed = axes_.empty() ? 0 : std::ranges::max(axes_, {}, &AxisUse::streamed).streamed;
+    const auto worth = [&](const AxisUse& axis) {
+      const double filled =
+          static_cast<double>(axis.extent) / static_cast<double>(ceil_div(axis.extent, lanes) * lanes);
+      const double streamed = axis.streamed / std::max(most_streamed, 1.0);
+      return axis.collides && schedule_.exclusive ? 0 : filled * ((axis.is_output ? 1 : 0.1) + 3 * std::sqrt(streamed));
+    };
+    do {
+      const AxisUse* axis = choose(worth);
+      if (axis == nullptr) return;
+      const auto taken = static_cast<int>(std::min<std::uint64_t>(lanes, std::bit_ceil<std::uint64_t>(rest(*axis))));
+      split(*axis)[Level::lane] = taken;
+      lanes /= taken;
+    } while (lanes > 1 && dice_.chance(0.5));
+  }
+
+  void unroll_reductions() {
+    double terms = 1;
+    const double most_terms = dice_.pick({4, 9, 16, 50, 250});
+    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+      if (!axis->is_reduced) continue;
+      const auto left = static_cast<double>(rest(*axis));
+      if (axis->is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
+        split(*axis)[Level::registers] = static_cast<int>(left);
+        terms *= left;
+      } else if (split(*axis)[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
+        split(*axis)[Level::registers] = snug(rest(*axis), dice_.pick({1, 2, 4, 4, 8}));
+      }
+    }
+  }
+
+  void tile_registers() {
+    double budget = dice_.pick({1, 2, 4, 8, 12, 16, 24, 24, 28}) * vector_registers(space_.target) / 32.0;
+    for (int turn = 0; turn < 3 && budget >= 2; ++turn) {
+      const AxisUse* axis = choose([&](const AxisUse& each) {
+        return each.is_output && split(each).unrolled() == 1 ? 0.05 + each.reuse + each.slides : 0;
+      });
+      if (axis == nullptr) return;
+      const double wanted =
+          turn == 0 && dice_.chance(0.7) ? std::min<double>(budget, dice_.pick({2, 3, 4, 4, 6})) : budget;
+      const int factor = snug(rest(*axis), static_cast<std::int64_t>(wanted));
+      split(*axis)[Level::registers] *= factor;
+      budget /= factor;
+    }
+  }
+
+  /// A copy pays where it is read many times, and above all where the lanes would otherwise lie apart.
+  std::vector<const KernelSpace::Stageable*> pack_operands() {
+    std::vector<const KernelSpace::Stageable*> packed;
+    for (const auto& tensor : space_.stageable) {
+      if (!space_.in_memory[tensor.id] || tensor.reuse < 3 || tensor.dims.empty()) continue;
+      const int dim = dimension_of_lanes(schedule_, tensor);
+      const bool has_lanes = std::ranges::any_of(
+          tensor.axes, [&](const std::string& axis) { return schedule_.leader.split_of(axis)[Level::lane] > 1; });
+      const bool lie_apart = space_.prepared.facts[tensor.id].strides[dim < 0 ? tensor.dims.size() - 1 : dim] != 1;
+      if (!has_lanes || !dice_.chance(lie_apart ? 0.8 : 0.3)) continue;
+      schedule_.staged.push_back({{space_.prepared.graph[tensor.id].name}, "", dim});
+      packed.push_back(&tensor);
+    }
+    return packed;
+  }
+
+  /// A block loops over the axes along which it reuses a packed operand, and over rows, as far as leaves enough blocks.
+  void tile_caches(const std::vector<const KernelSpace::Stageable*>& packed, bool has_boxes) {
+    double blocks = 1;
+    for (const AxisUse& axis : axes_) {
+      // Were a row that is also reduced cut into several blocks, each would repeat the reduction.
+      if (axis.is_output && axis.is_reduced) split(axis)[Level::serial] = snug(rest(axis), rest(axis));
+      if (axis.is_output) blocks *= static_cast<double>(rest(axis));
+    }
+    double spare = blocks / (space_.target.cores * dice_.pick({1, 2, 8}));
+    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
+      if (!axis->is_output || rest(*axis) == 1) continue;
+      const auto follows = [&](const KernelSpace::Stageable* tensor) { return tensor->axes.contains(axis->name); };
+      int most = 1;
+      if (!std::ranges::all_of(packed, follows)) {
+        most = dice_.pick({16, 1 << 20, 1 << 20, 1 << 20});
+      } else if (has_boxes) {
+        most = dice_.pick({1, 1, 2, 4, 8, 32});
+      } else if (packed.empty() && dice_.chance(split(*axis)[Level::lane] > 1 ? 0.7 : 0.3)) {
+        most = dice_.pick({4, 16, 1 << 20, 1 << 20});
+      }
+      const int factor = snug(rest(*axis), std::min<std::int64_t>(most, std::llround(std::floor(spare))));
+      split(*axis)[Level::serial] *= factor;
+      spare /= factor;
+    }
+  }
+
+  const KernelSpace& space_;
+  Dice& dice_;
+  KernelSchedule schedule_;
+  std::vector<AxisUse> axes_;
+};
+
+}  // namespace
+
+KernelSchedule sample(const KernelSpace& space, Dice& dice) { return Sampler(space, dice).run(); }
+
+int dimension_of_lanes(const KernelSchedule& schedule, const KernelSpace::Stageable& tensor) {
+  for (int dim = static_cast<int>(tensor.dims.size()) - 1; dim >= 0; --dim) {
+    for (const std::string& axis : tensor.dims[dim]) {
+      if (schedule.leader.split_of(axis)[Level::lane] > 1) return dim + 1 == std::ssize(tensor.dims) ? -1 : dim;
+    }
+  }
+  return -1;
+}
+
+}  // namespace ricci::cpu
