@@ -167,7 +167,7 @@ class Counter {
     count_index(value, tally);
     lanes_.define(let.variable, lanes_(value));
     if (mentions(value, kernel_.block))
-      spread(let.variable, 0, fixed(let.variable.extent()));
+      samples_.spread(let.variable, 0, fixed(let.variable.extent()));
     else
       samples_.define(let.variable, samples_(value));
     double span = 1;

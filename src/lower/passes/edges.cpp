@@ -23,6 +23,8 @@ Block assume(Block block, const Tests& holding, std::set<Register>& always_true)
       *guard = std::move(rest);
     }
     for_each_block(statement, [&](Block& inner) { inner = assume(std::move(inner), holding, always_true); });
+    // A peeled loop defines one register in each of its copies, and the test may hold in only some.
+    if (const auto* test = statement.as<Test>()) always_true.erase(test->result);
     if (const auto* test = statement.as<Test>(); test != nullptr && test->guard.always_holds()) {
       always_true.insert(test->result);
       statement = Constant{test->result, Scalar::integer(1, DType::boolean)};
