@@ -33,6 +33,24 @@ Executor make_executor(Problem problem, Schedule schedule) {
   return Executor(std::make_shared<Executor::State>(std::move(problem), std::move(schedule), std::move(routine)));
 }
 
+Executor make_default_executor(Problem problem, Schedule schedule) {
+  if (!problem.target.is_gpu()) return make_executor(std::move(problem), std::move(schedule));
+  static_cast<void>(nvrtc_version());  // No other schedule would help if NVRTC is missing.
+  const auto attempt = [&](const Schedule& candidate) -> std::optional<Executor> {
+    try {
+      return make_executor(problem, candidate);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+  if (const std::optional<Executor> executor = attempt(schedule)) return *executor;
+  constexpr int alternatives = 8;
+  for (const Schedule& alternative : Explorer(problem.graph, problem.target).propose(alternatives))
+    if (const auto executor = alternative == schedule ? std::nullopt : attempt(alternative)) return *executor;
+  schedule = plain_schedule(problem.graph, problem.target);
+  return make_executor(std::move(problem), std::move(schedule));
+}
+
 Signature host_signature(const Def& def, Values inputs, const Outputs& outputs) {
   check_counts(def, inputs, outputs.given(), outputs.are_given());
   require_data(def, inputs, outputs.given());

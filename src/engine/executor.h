@@ -31,6 +31,9 @@ struct Executor::State {
 /// Lowers and compiles. Throws if the schedule does not fit.
 [[nodiscard]] Executor make_executor(Problem problem, Schedule schedule);
 
+/// Likewise, for a schedule that the user did not give. If NVRTC refuses it, the search's next best takes its place.
+[[nodiscard]] Executor make_default_executor(Problem problem, Schedule schedule);
+
 /// The signature of a call that is to run on the host, whatever it was compiled for.
 [[nodiscard]] Signature host_signature(const Def& def, Values inputs, const Outputs& outputs);
 

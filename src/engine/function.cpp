@@ -52,7 +52,7 @@ std::vector<Spec> Function::infer(Values inputs) const { return problem_of(*stat
 Executor Function::compile(Values inputs, Values outputs, const CompileOptions& options) const {
   Problem problem = problem_of(*state_, inputs, outputs, options.target);
   Schedule schedule = schedule_for(problem, options.schedule);
-  return make_executor(std::move(problem), std::move(schedule));
+  return (options.schedule.empty() ? make_default_executor : make_executor)(std::move(problem), std::move(schedule));
 }
 
 Executor Function::tune(Values inputs, Values outputs, const TuneOptions& options) const {

@@ -41,9 +41,9 @@ std::optional<Sizes> sizes_in(const Problem& problem, const Signature& signature
 }
 
 double predicted_at(const Executor::State& executor, const Sizes& sizes) {
-  Graph graph = executor.problem.graph;
-  for (Symbol& symbol : graph.symbols) symbol.typical = sizes(symbol.symbol);
-  return predicted_seconds(graph, executor.schedule, executor.problem.target);
+  Graph resized = executor.problem.graph;
+  for (Symbol& symbol : resized.symbols) symbol.typical = sizes(symbol.symbol);
+  return predicted_seconds(executor.plan(), resized);
 }
 
 }  // namespace
@@ -117,7 +117,7 @@ Executor Repertoire::use(std::list<Entry>::iterator entry) {
 }
 
 Executor Repertoire::compile(Problem problem, Schedule schedule, Family& family) {
-  adopt(make_executor(std::move(problem), std::move(schedule)));
+  adopt(make_default_executor(std::move(problem), std::move(schedule)));
   ++compile_count_;
   ++family.compiles;
   return entries_.front().executor;

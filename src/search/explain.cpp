@@ -48,9 +48,13 @@ std::string explain_kernel(const Prepared& prepared, const KernelSchedule& sched
 }  // namespace
 
 double predicted_seconds(const Graph& graph, const Schedule& schedule, const Target& target) {
+  return predicted_seconds(lower(graph, schedule, target), graph);
+}
+
+double predicted_seconds(const Plan& plan, const Graph& graph) {
   double seconds = 0;
-  for (const Kernel& kernel : lower(graph, schedule, target).kernels)
-    seconds += estimate(features_of(kernel, graph, target), target).seconds;
+  for (const Kernel& kernel : plan.kernels)
+    seconds += estimate(features_of(kernel, graph, plan.target), plan.target).seconds;
   return seconds;
 }
 

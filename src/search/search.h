@@ -8,6 +8,8 @@
 
 namespace ricci {
 
+struct Plan;
+
 /// A schedule that is legal for any graph: every reduction has a kernel of its own, and nothing is staged.
 [[nodiscard]] Schedule plain_schedule(const Graph& graph, const Target& target);
 
@@ -22,6 +24,8 @@ namespace ricci {
 
 /// What the cost model expects of a call.
 [[nodiscard]] double predicted_seconds(const Graph& graph, const Schedule& schedule, const Target& target);
+/// Likewise, at the typical sizes of `graph`, which may differ from those that the plan was made for.
+[[nodiscard]] double predicted_seconds(const Plan& plan, const Graph& graph);
 
 /// What the cost model counts and predicts for each kernel, as one JSON object a line.
 [[nodiscard]] std::string export_features(const Graph& graph, const Schedule& schedule, const Target& target);

@@ -8,15 +8,14 @@
 #include <deque>
 #include <exception>
 #include <functional>
-#include <future>
 #include <map>
 #include <mutex>
 #include <thread>
-#include <unordered_map>
 #include <utility>
 
 #include "base/hash.h"
 #include "base/parallel.h"
+#include "engine/tuning/compilers.h"
 #include "lower/lower.h"
 #include "search/search.h"
 
@@ -25,8 +24,10 @@ namespace {
 
 /// The search gets about this many chances to learn from what was measured.
 constexpr int planned_rounds = 8;
+/// More would compile faster than one device can measure.
+constexpr int most_threads = 48;
 
-/// A compile or a proposal can take long to notice that it was cancelled, so tuning leaves such threads behind.
+/// A proposal can take long to notice that it was cancelled, so tuning leaves such threads behind.
 /// They must be gone before the libraries that they use shut down.
 class Stragglers {
  public:
@@ -57,27 +58,6 @@ class Stragglers {
   std::atomic<int> running_ = 0;
 };
 
-/// Compiles each distinct kernel once: candidates with several kernels mostly differ in one.
-class KernelMemo {
- public:
-  void compile(Draft& draft, const Target& target, const std::stop_token& stop) {
-    std::vector<std::shared_future<SharedKernel>> kernels;
-    for (const KernelSource& source : draft.sources) {
-      std::packaged_task<SharedKernel()> task([&] { return compile_kernel(source, target, stop); });
-      std::unique_lock lock(mutex_);
-      const auto [entry, is_new] = kernels_.try_emplace(hash_text(source.text), task.get_future());
-      kernels.push_back(entry->second);
-      lock.unlock();
-      if (is_new) task();
-    }
-    std::ranges::transform(kernels, draft.routine.kernels.begin(), &std::shared_future<SharedKernel>::get);
-  }
-
- private:
-  std::mutex mutex_;
-  std::unordered_map<std::uint64_t, std::shared_future<SharedKernel>> kernels_;
-};
-
 }  // namespace
 
 struct Pipeline::State {
@@ -85,7 +65,7 @@ struct Pipeline::State {
   Target target;
   double seconds;
   Clock::time_point start = Clock::now();
-  int threads = thread_count();
+  int threads = std::min(thread_count(), most_threads);
   std::stop_source stop = {};
   KernelMemo memo = {};
 
@@ -105,8 +85,8 @@ struct Pipeline::State {
 
   [[nodiscard]] double seconds_left() const { return seconds - seconds_since(start); }
   [[nodiscard]] double seconds_to_build() const { return built == 0 ? 0 : build_seconds / built; }
-  /// How many candidates all the threads build in this time.
-  [[nodiscard]] double built_in(double time) const { return built == 0 ? 0 : threads * time / seconds_to_build(); }
+  /// How many candidates all the threads build in this time. The first few are the quickest, and say little.
+  [[nodiscard]] double built_in(double time) const { return built < threads ? 0 : threads * time / seconds_to_build(); }
   [[nodiscard]] bool has_work() const { return !waiting.empty() || !has_stopped_proposing; }
 
   /// Compiling pauses when measuring falls behind. On a CPU the two take turns.
@@ -127,11 +107,11 @@ struct Pipeline::State {
     return target.is_gpu() || (begun == built && !is_proposing);
   }
 
-  void build(Candidate& candidate) try {
+  void build(Candidate& candidate, CandidateCompiler& compiler) try {
     Clock::time_point began = Clock::now();
     candidate.draft = std::make_shared<Draft>(lower(graph, candidate.schedule, target));
     candidate.lower_seconds = seconds_since(std::exchange(began, Clock::now()));
-    memo.compile(*candidate.draft, target, stop.get_token());
+    memo.compile(*candidate.draft, compiler);
     candidate.compile_seconds = seconds_since(began);
     candidate.steps = candidate.draft->routine.steps_for(typical_sizes(graph.symbols));
     for (std::size_t at = 0; at < candidate.steps.list.size(); ++at) {
@@ -144,7 +124,8 @@ struct Pipeline::State {
 
   void keep_building() {
     // On Linux this lowers the calling thread alone, so that timing and proposing need not queue for a core.
-    [[maybe_unused]] const int priority = nice(target.is_gpu() ? 5 : 0);
+    [[maybe_unused]] const int priority = nice(target.is_gpu() ? 2 : 0);
+    CandidateCompiler compiler(target, stop.get_token());
     std::unique_lock lock(mutex);
     while (true) {
       changed.wait(lock, [&] { return stop.stop_requested() || may_build() || !has_work(); });
@@ -155,7 +136,7 @@ struct Pipeline::State {
       changed.notify_all();
       lock.unlock();
       const Clock::time_point began = Clock::now();
-      build(candidate);
+      build(candidate, compiler);
       lock.lock();
       build_seconds += seconds_since(began);
       ++built;
@@ -171,9 +152,9 @@ struct Pipeline::State {
     for (int round = 1;; ++round) {
       is_proposing = false;
       changed.notify_all();
-      const bool starts_at_once = round == 1 && target.is_gpu();
-      changed.wait(lock, [&] { return stop.stop_requested() || starts_at_once || should_propose(seconds_to_propose); });
-      if (stop.stop_requested() || seconds_left() < seconds_to_propose + seconds_to_build() / 2) return;
+      const double expected = seconds_to_propose / (round <= 3 ? 3 : 1);  // The first two also survey the space.
+      changed.wait(lock, [&] { return stop.stop_requested() || round == 1 || should_propose(expected); });
+      if (stop.stop_requested() || seconds_left() < expected + seconds_to_build() / 2) return;
       const int count = std::max(2 * threads, static_cast<int>(std::min(built_in(seconds / planned_rounds), 1000.0)));
       const auto news = std::exchange(observations, {});
       is_proposing = true;
@@ -181,12 +162,14 @@ struct Pipeline::State {
       const Clock::time_point began = Clock::now();
       for (const auto& [schedule, kernel_seconds] : news) explorer.observe(schedule, kernel_seconds);
       std::vector<Schedule> proposals = explorer.propose(count);
-      seconds_to_propose = seconds_since(began) / (round <= 2 ? 3 : 1);  // The first two also survey the space.
+      seconds_to_propose = seconds_since(began);
       lock.lock();
       if (proposals.empty()) return;
-      if (round == 1) waiting.push_back({proposals.front(), Candidate::Origin::model});
-      for (Schedule& schedule : std::span(proposals).subspan(round == 1 ? 1 : 0))
-        waiting.push_back({.schedule = std::move(schedule), .round = round});
+      for (Schedule& schedule : proposals) {
+        const auto origin =
+            round == 1 && &schedule == proposals.data() ? Candidate::Origin::model : Candidate::Origin::search;
+        waiting.push_back({std::move(schedule), origin, round, seconds_to_propose});
+      }
     }
   }
 

@@ -22,7 +22,8 @@ struct Candidate {
   };
   Schedule schedule;
   Origin origin = Origin::search;
-  int round = 0;  ///< Of the search's proposals.
+  int round = 0;               ///< Of the search's proposals.
+  double propose_seconds = 0;  ///< For the whole round.
 
   std::string failure = {};  ///< Why it could not be lowered or compiled; if empty, the rest is filled in.
   std::shared_ptr<Draft> draft = {};

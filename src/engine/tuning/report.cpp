@@ -42,6 +42,7 @@ void TrialLog::add(const char* stage, const Candidate& candidate, const Trial& t
             {"round", candidate.round},
             {"elapsed", elapsed_seconds},
             {"schedule", to_string(candidate.schedule)},
+            {"propose_seconds", candidate.propose_seconds},
             {"lower_seconds", candidate.lower_seconds},
             {"compile_seconds", candidate.compile_seconds}};
   if (trial.rejection.empty()) {

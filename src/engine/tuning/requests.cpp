@@ -11,10 +11,16 @@ namespace ricci {
 
 using Json = nlohmann::json;
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelUsage, registers, spilled_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelSource, name, text)
+
 // CBOR carries any bytes in a string, so code needs no escaping.
-static void to_json(Json& json, const SharedKernel& kernel) { json = Json::array({kernel->name(), kernel->image()}); }
+static void to_json(Json& json, const SharedKernel& kernel) {
+  json = Json::array({kernel->name(), kernel->image(), kernel->usage()});
+}
 static void from_json(const Json& json, SharedKernel& kernel) {
-  kernel = std::make_shared<CompiledKernel>(json.at(0).get<std::string>(), json.at(1).get<std::string>());
+  kernel = std::make_shared<CompiledKernel>(json.at(0).get<std::string>(), json.at(1).get<std::string>(),
+                                            json.at(2).get<KernelUsage>());
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, kind, number)
@@ -26,7 +32,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, relative_error, unequal_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Region, role, name, dtype, begin, end, first)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialLayout, regions, bytes, tolerance)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, rejection, kernel_seconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, failure, trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, failure, trials, kernels)
 
 namespace {
 
@@ -41,6 +47,10 @@ std::string encode(const Json& json) {
 std::string start_request(DLDevice device) {
   const std::string nvrtc = device.device_type == kDLCUDA ? nvrtc_location() : "";
   return encode({{"do", "start"}, {"device", device}, {"nvrtc", nvrtc}});
+}
+
+std::string compile_request(const KernelSource& source, const Target& target) {
+  return encode({{"do", "compile"}, {"source", source}, {"target", target.name}, {"nvrtc", nvrtc_location().string()}});
 }
 
 std::string load_request(DLDevice device, const TrialLayout& layout) {
@@ -62,8 +72,11 @@ std::string Server::answer(std::string_view message) {
   const auto action = request.at("do").get<std::string>();
   Reply reply;
   try {
-    if (action == "start") {
-      set_nvrtc_path(request.at("nvrtc").get<std::string>());
+    if (const std::string nvrtc = request.value("nvrtc", ""); !nvrtc.empty()) set_nvrtc_path(nvrtc);
+    if (action == "compile") {
+      const Target target = parse_target(request.at("target").get<std::string>());
+      reply.kernels = {compile_kernel(request.at("source").get<KernelSource>(), target)};
+    } else if (action == "start") {
       const Queue queue(request.at("device").get<DLDevice>(), nullptr);
       const Stopwatch warms_up(queue);
     } else if (action == "load") {

@@ -13,13 +13,15 @@ namespace ricci {
 
 /// What the tuner asks of its worker, as messages. Each has one reply.
 [[nodiscard]] std::string start_request(DLDevice device);
+[[nodiscard]] std::string compile_request(const KernelSource& source, const Target& target);
 [[nodiscard]] std::string load_request(DLDevice device, const TrialLayout& layout);
 [[nodiscard]] std::string trial_request(const Steps& steps, double best_seconds);
 [[nodiscard]] std::string race_request(std::span<const Steps> finalists, double seconds);
 
 struct Reply {
-  std::string failure = {};  ///< Unless it is empty, the worker is of no more use.
+  std::string failure = {};  ///< A worker whose bench has failed is of no more use.
   std::vector<Trial> trials = {};
+  std::vector<SharedKernel> kernels = {};
 };
 
 [[nodiscard]] Reply read_reply(std::string_view message);

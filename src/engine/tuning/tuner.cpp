@@ -78,6 +78,9 @@ class Tuner {
       keep(finalists_.front());
     } else if (!first_rejection_.empty()) {
       warn_once(fmt::format("tuning {} found no candidate that passed: {}", problem_.graph.name, first_rejection_));
+    } else if (reporter_.update(progress_)) {
+      warn_once(fmt::format("tuning {} compared no candidates in {} s: give it longer", problem_.graph.name,
+                            options_.seconds));
     }
     progress_.elapsed_seconds = elapsed();
     reporter_.update(progress_, true);
@@ -181,7 +184,7 @@ Executor tune_problem(Problem problem, DLDevice device, Values inputs, Values ou
         std::make_shared<Executor::State>(std::move(problem), std::move(best.schedule), best.draft->routine));
   }
   Schedule schedule = schedule_for(problem);
-  return make_executor(std::move(problem), std::move(schedule));
+  return make_default_executor(std::move(problem), std::move(schedule));
 }
 
 }  // namespace ricci

@@ -1,11 +1,7 @@
 #include "engine/tuning/worker.h"
 
-#include <sys/prctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
-#include <csignal>
 #include <exception>
 #include <limits>
 #include <mutex>
@@ -14,41 +10,19 @@
 #include "base/error.h"
 #include "base/warn.h"
 #include "engine/tuning/requests.h"
-#include "runtime/process.h"
+#include "engine/tuning/worker_process.h"
 
 namespace ricci {
 namespace {
 
-/// The worker's descriptors.
-constexpr int channel_descriptor = STDIN_FILENO;
-constexpr int data_descriptor = 3;
-
-/// It holds device memory, so it leaves once it has been idle for this long after a tuning run.
-constexpr double linger_seconds = 5;
 constexpr double forever = std::numeric_limits<double>::infinity();
-
-struct Child {
-  explicit Child(const File& data) {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      fail("cannot make a socket: {}", system_error_text());
-    channel = Channel(File(ends[0]));
-    const File other_end(ends[1]);
-    process.emplace(std::vector<std::string>{own_file().parent_path() / "ricci-worker"},
-                    std::initializer_list<Process::Redirection>{{ends[1], channel_descriptor},
-                                                                {data.descriptor(), data_descriptor}});
-  }
-
-  Channel channel;
-  std::optional<Process> process;
-};
 
 /// The worker that the last tuning run left, and the file through which it sees the trial data.
 struct Spare {
   std::mutex mutex;
   pid_t owner = 0;
   File data;
-  std::unique_ptr<Child> child;
+  std::unique_ptr<WorkerProcess> child;
 };
 
 Spare& spare() {
@@ -64,7 +38,7 @@ struct Worker::State {
   Patience patience;
   File file = File();
   std::optional<SharedMemory> data = {};
-  std::unique_ptr<Child> child = {};
+  std::unique_ptr<WorkerProcess> child = {};
   std::optional<Server> in_process = {};
   std::optional<Steps> reference = {};
   bool is_loaded = false;
@@ -73,7 +47,7 @@ struct Worker::State {
   /// Does not wait for the reply.
   void start() {
     try {
-      if (!child) child = std::make_unique<Child>(file);
+      if (!child) child = std::make_unique<WorkerProcess>(file);
       child->channel.send(start_request(device));
     } catch (const Error& error) {
       stay_in_process(error.what());
@@ -174,24 +148,6 @@ std::optional<Trial> Worker::try_out(const Steps& steps, double best_seconds, do
 
 std::vector<Trial> Worker::race(std::span<const Steps> finalists, double seconds) {
   return state_->prepare() ? state_->ask(race_request(finalists, seconds)).trials : std::vector<Trial>();
-}
-
-int serve_as_worker() {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // A kernel that hangs must not outlive the tuner.
-  const Channel channel{File(channel_descriptor)};
-  const File data(data_descriptor);
-  std::optional<Server> server;
-  Clock::time_point idle_since = Clock::now();
-  while (const auto request = channel.receive([&] { return server || seconds_since(idle_since) < linger_seconds; })) {
-    if (request->empty()) {  // The tuning run is over.
-      server.reset();
-      idle_since = Clock::now();
-      continue;
-    }
-    if (!server) server.emplace(data);
-    channel.send(server->answer(*request));
-  }
-  return 0;
 }
 
 }  // namespace ricci

@@ -37,7 +37,4 @@ class Worker {
   std::unique_ptr<State> state_;
 };
 
-/// The worker process's side: answers requests until none comes. Returns its exit status.
-int serve_as_worker();
-
 }  // namespace ricci
