@@ -107,7 +107,8 @@ class Seeder {
     const Expr first = writer_.define(tensor_.name + "_first", DType::int64, {axes_, {flat}, finder, body});
     Index position = 0;
     for (const Index& axis : stage_.reduce_axes) position = position * axis.extent() + axis;
-    return test(Op::equal, first, Expr::index(position));
+    const DType type = fits(position, DType::int32) ? DType::int32 : DType::int64;
+    return test(Op::equal, converted(first, type), Expr::index(position, type));
   }
 
   /// Values that tie share the adjoint evenly, and a NaN gives NaN to all, as in PyTorch's `amax`.
