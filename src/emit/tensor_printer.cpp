@@ -148,6 +148,7 @@ void TensorPrinter::print(const Statement& statement) {
       [&](const TensorCopy& it) { print_copy(it); },
       [&](const Arrive& it) {
         const std::string signal = signal_at(it.signal);
+        if (it.follows_loads) out_.line("publish_writes();");
         out_.line(in_producer_ ? fmt::format("arrive_expecting({}, {});", signal, it.bytes)
                                : fmt::format("arrive_as_warp({});", signal));
       },

@@ -200,6 +200,7 @@ struct TensorCopy {
 struct Arrive {
   Index signal;
   std::int64_t bytes = 0;
+  bool follows_loads = false;  ///< They must finish first, or the copy engine could overtake them.
 };
 
 /// Waits until a signal's current phase no longer has this parity. The first phase has parity 0.

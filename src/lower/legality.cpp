@@ -114,7 +114,20 @@ void check_scatter(const Graph& graph, const Stage& stage, const KernelSchedule&
 
 }  // namespace
 
-void check_registers(const Kernel& kernel) {
+void check_built(const Kernel& kernel) {
+  // A cluster's barrier waits for the producer to finish, so the producer must not still wait for the body.
+  bool has_met = false;
+  for (const Statement& outer : kernel.body) {
+    bool frees_slots = false;
+    const std::span alone(&outer, 1);
+    for_each_statement(alone, [&](const Statement& statement) {
+      has_met = has_met || (statement.as<Barrier>() != nullptr && statement.as<Barrier>()->cluster);
+      frees_slots = frees_slots || statement.as<Arrive>() != nullptr;
+    });
+    if (has_met && frees_slots)
+      fail("with 'tma', the blocks of a cluster can merge their results only after the last loop");
+  }
+
   constexpr int besides_results = 32;
   const int registers = kernel.registers_at_launch();
   for_each_statement(kernel.body, [&](const Statement& statement) {

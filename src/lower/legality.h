@@ -10,8 +10,8 @@ namespace ricci {
 void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                  const Target& target);
 
-/// Throws if one instruction needs more registers than a thread starts with. Anything else can spill.
-void check_registers(const Kernel& kernel);
+/// Throws if a kernel could hang, or if one instruction needs more registers than a thread starts with.
+void check_built(const Kernel& kernel);
 
 /// The tensors that a kernel writes to global memory; the leader is first.
 [[nodiscard]] std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule& schedule);

@@ -17,8 +17,11 @@ namespace {
 constexpr std::array passes{
     widen_accesses,
     copy_asynchronously,  // Only whole vectors are worth copying.
-    join_matrix_loads,   split_off_producer, allocate_shared,
+    join_matrix_loads,
+    split_off_producer,
+    allocate_shared,
     insert_barriers,  // Buffers that overlap race too.
+    +[](Kernel& kernel, const PassContext& /*context*/) { check_built(kernel); },
     pipeline_loops,
     peel_edges,      // Late, since it copies code.
     join_lane_runs,  // Only accesses whose guards agree.
@@ -76,7 +79,6 @@ Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule, co
   if (target.is_gpu() && kernel.block.extent().bounds().low > INT32_MAX)
     fail("its grid has {} blocks, and the limit is {}", to_string(kernel.block.extent()), INT32_MAX);
   for (const auto pass : passes) pass(kernel, {schedule, target});
-  check_registers(kernel);
   return kernel;
 }
 

@@ -20,58 +20,81 @@ double overlap(double sharpness, std::initializer_list<double> times) {
   return largest * std::pow(sum, 1 / sharpness);
 }
 
-Estimate estimate_for_gpu(const Features& features, const Target& target) {
-  constexpr double register_file = 65536;
-  const double warps = std::ceil(features.threads / 32.0);
-  Estimate estimate;
-  const double launched = warps + features.producer_threads / 32.0;
-  const double share = features.registers_at_launch;
-  const double cap = features.body_registers > 0 ? features.body_registers : share;
-  estimate.registers = std::min(cap, std::ceil((1.1 * features.registers + 14) / 8) * 8);
-  estimate.spilled = std::max(0.0, features.registers + 6 - cap);
-  const double by_registers =
-      std::floor(register_file / 4 / (32 * (features.body_registers > 0 ? share : estimate.registers))) * 4 / launched;
-  const double by_shared = (static_cast<double>(target.max_shared_bytes) + 1024) / (features.shared_bytes + 1024);
-  estimate.resident_blocks =
-      std::max(1.0, std::floor(std::min({by_registers, by_shared, target.max_threads_per_core / (32 * launched),
-                                         1.0 * target.max_blocks_per_core})));
+/// Multiply-adds that one multiprocessor's tensor cores sustain in a cycle.
+double matrix_rate(const Target& target) {
+  return target.sm == 90 || target.sm == 100 ? 1800 : target.sm == 80 ? 1024 : 256;
+}
 
+/// Registers, spills and the blocks that fit in a multiprocessor.
+Estimate occupancy_of(const Features& features, const Target& target) {
+  constexpr double registers_of_a_scheduler = 16384;
+  const double warps = std::ceil(features.threads / 32.0) + features.producer_threads / 32.0;
+  const bool trades_registers = features.body_registers > 0;
+  const double cap = trades_registers ? features.body_registers : features.registers_at_launch;
+  Estimate estimate{.registers = std::min(cap, std::ceil((features.registers + 12) / 8) * 8),
+                    .spilled = std::max(0.0, features.registers + 6 - cap)};
+  const double by_registers =
+      4 *
+      std::floor(registers_of_a_scheduler /
+                 (32 * (trades_registers ? features.registers_at_launch : estimate.registers))) /
+      warps;
+  const double by_shared = (static_cast<double>(target.max_shared_bytes) + 1024) / (features.shared_bytes + 1024);
+  const double by_threads = target.max_threads_per_core / (32 * warps);
+  estimate.resident_blocks =
+      std::max(1.0, std::floor(std::min({by_registers, by_shared, by_threads, 1.0 * target.max_blocks_per_core})));
+  return estimate;
+}
+
+/// The cycles of a multiprocessor that one warp's instructions take.
+double arithmetic_cycles(const Features& features, const Target& target) {
   const Work& work = features.work;
-  // Clusters of more than two blocks cannot use every multiprocessor.
-  const double cores = features.cluster_size > 2 ? std::floor(target.cores * 0.93) : target.cores;
+  const double fetch =
+      1 + 0.1 * std::clamp(std::log2(features.statements / 2000), 0.0, 3.0);  // Long code misses its cache.
+  const double issue = 0.265 * fetch * work.issued;
+  const double doubles = work.doubles * (target.sm % 10 == 0 && target.sm <= 100 ? 0.5 : 16);
+  const double matrix = work.matrix / matrix_rate(target);
+  // Warps that wait for tensor cores issue nothing else, so the two overlap less than other units do.
+  return overlap(3.5, {issue, 0.45 * work.logic, 1.8 * work.special, doubles, matrix}) + 0.5 * std::min(matrix, issue);
+}
+
+/// The cycles that one warp would take with a multiprocessor to itself.
+double warp_cycles(const Features& features, const Target& target) {
+  const Work& work = features.work;
+  const double transfers = features.producer_threads > 0 ? 0 : features.block_bytes / 64;
+  return 200 + 0.6 * features.latency + 0.7 * work.issued + 1.2 * (work.shared + work.cached) + 4 * work.special +
+         2 * work.matrix / matrix_rate(target) + transfers;
+}
+
+Estimate estimate_for_gpu(const Features& features, const Target& target) {
+  Estimate estimate = occupancy_of(features, target);
+  const Work& work = features.work;
+  const double warps = std::ceil(features.threads / 32.0);
+  const double cores =
+      features.cluster_size > 2 ? std::floor(target.cores * 0.93) : target.cores;  // Large clusters leave some idle.
   const double blocks = std::ceil(features.blocks / cores);
   const double together = std::min(blocks, estimate.resident_blocks);
   const double waves = blocks <= 3 * together ? std::ceil(blocks / together) : blocks / together + 0.5;
-  const double busiest =
-      std::ceil(together * warps / 4) * 4 / (together * warps);  // Warps spread unevenly over four schedulers.
+  const double busiest = std::ceil(together * warps / 4) * 4 / (together * warps);  // Of the four schedulers.
 
   const double cycle = 1 / target.clock_hz;
-  const double double_cycles = target.sm % 10 == 0 && target.sm <= 100 ? 0.5 : 16;
-  const double matrix_rate = target.sm == 90 || target.sm == 100 ? 1700 : target.sm == 80 ? 1024 : 256;
-  const double fetch =
-      1 + 0.1 * std::clamp(std::log2(features.statements / 2000), 0.0, 3.0);  // Long code misses the instruction cache.
-  estimate.arithmetic = cycle * blocks * warps * busiest *
-                        overlap(6, {0.265 * fetch * work.issued, 0.5 * work.logic, 2 * work.special,
-                                    double_cycles * work.doubles, work.matrix / matrix_rate});
-  estimate.on_chip = cycle * blocks * warps * (work.shared + work.cached);
-  estimate.cache = features.block_bytes *
-                   std::max(cycle * blocks / (work.matrix > 0 ? 62 : 48),
-                            features.blocks / ((work.matrix > 0 ? 3.4 : 1.7) * target.memory_bytes_per_second));
-  estimate.memory = features.memory_bytes / (reachable_bandwidth * target.memory_bytes_per_second);
-  estimate.latency =
-      cycle * waves *
-      (features.latency + timing_of(target).issue * work.issued + 2 * (work.shared + work.cached) + 5 * work.special +
-       2 * work.matrix / matrix_rate + 250 + (features.producer_threads > 0 ? 0 : features.block_bytes / 100));
-  const double dispatch = cycle * blocks * (60 + 2 * warps);
+  estimate.arithmetic = cycle * blocks * warps * busiest * arithmetic_cycles(features, target);
+  estimate.on_chip = cycle * blocks * warps * (0.7 * work.shared + 1.15 * work.cached);
+  estimate.cache =
+      features.block_bytes * std::max(cycle * blocks / 56, features.blocks / (2.8 * target.memory_bytes_per_second));
+  estimate.memory = features.memory_bytes / target.memory_bytes_per_second;
+  estimate.latency = cycle * waves * warp_cycles(features, target);
+
   // Only other blocks can fill the time in which a whole block waits.
-  const double busy = overlap(4, {estimate.arithmetic, estimate.on_chip});
+  const double busy = overlap(2.5, {estimate.arithmetic, estimate.on_chip});
   const double stalled = cycle * waves * features.stalls;
   const double on_cores = busy + stalled * stalled / (stalled + (together - 1) * busy + 1e-30);
-  estimate.seconds = launch_seconds + overlap(2.5, {overlap(4, {on_cores, estimate.cache, estimate.memory, dispatch}),
-                                                    estimate.latency});
-  estimate.seconds *= (1 + estimate.spilled / (work.matrix > 0 ? 10 : 40)) *
-                      (1 + (0.04 + 0.5 * features.imbalance) / waves);  // The last wave trails off.
-  estimate.seconds += features.statements * 1.5 * cycle + (features.cluster_size > 1 ? 0.6e-6 : 0);
+  const double dispatch = cycle * blocks * (80 + 2 * warps);
+  const double steady =
+      overlap(1.9, {overlap(2.8, {on_cores, estimate.cache, estimate.memory, dispatch}), estimate.latency});
+  const double spills = 1 + estimate.spilled / (work.matrix > 0 ? 15 : 50);
+  const double last_wave = 1 + (0.07 + 0.45 * features.imbalance) / waves;
+  estimate.seconds =
+      launch_seconds * (features.cluster_size > 1 ? 2 : 1) + features.statements * cycle + steady * spills * last_wave;
   return estimate;
 }
 

@@ -70,7 +70,7 @@ class Counter {
     features.imbalance = imbalance_;
     features.producer_threads = kernel_.producer_threads;
     features.body_registers = kernel_.body_registers;
-    features.registers = live_registers(kernel_) + std::min(1.5 * static_cast<double>(most_addresses_), 48.0);
+    features.registers = live_registers(kernel_) + std::min(static_cast<double>(most_addresses_), 20.0);
     add_traffic(features);
     return features;
   }
@@ -359,6 +359,8 @@ class Counter {
     const Index offset = fixed(dot(point, map.strides));
     Stream& stream = *kind_of(map.buffer, offset, 1, false).stream;
     stream.constants.insert(offset.offset());
+    constexpr double least_row_bytes = 100;  // The engine takes as long over a shorter row.
+    bytes *= std::max(1.0, least_row_bytes / (map.box.back() * bytes_of(kernel_.buffers[map.buffer].dtype)));
     stream.requested += bytes * runs_ * target_.lanes / kernel_.threads();
     stream.bypasses_cache = true;
   }
@@ -460,7 +462,9 @@ class Counter {
       const double moved = stream.is_store || stream.bypasses_cache
                                ? requested
                                : std::min(requested, stays ? distinct : distinct * stream.repeats);
-      features.block_bytes += moved * (stream.is_atomic ? 2 : 1);
+      features.block_bytes += moved * (stream.is_atomic        ? 2
+                                       : stream.bypasses_cache ? 0.8
+                                                               : 1);  // Neighbours share copies.
       by_blocks[stream.buffer] += distinct * features.blocks;
 
       Spans in_wave = stream.spans;

@@ -13,13 +13,17 @@
 namespace ricci {
 namespace {
 
-/// The coarse decisions: what is staged where, and which axes have factors that span threads.
-std::uint64_t structure_of(const KernelSchedule& schedule) {
-  std::uint64_t hash = mix(mix(schedule.one_pass, schedule.through_shared), mix(schedule.tma, schedule.wgmma));
-  for (const Staging& staging : schedule.staged) hash = mix(hash, hash_text(staging.nest.tensor + " " + staging.loop));
+/// The coarse decisions: what is staged in loops or computed there, and which axes span threads.
+std::uint64_t structure_of(const KernelSpace& space, const KernelSchedule& schedule) {
+  std::uint64_t hash = mix(mix(schedule.one_pass, schedule.tma), mix(schedule.mma, schedule.wgmma));
+  for (const Staging& staging : schedule.staged) {
+    const TensorId id = space.prepared.find(staging.tensor());
+    if (!space.is_minor(id) || !space.in_memory[id]) hash = mix(hash, hash_text(staging.tensor() + " " + staging.loop));
+  }
   for (const Split& split : schedule.leader.splits) {
-    if (split[Level::lane] * split[Level::cluster] > 1)
-      hash += hash_text(split.axis) * (split[Level::cluster] > 1 ? 3 : 1);
+    const int spread = (split[Level::lane] > 1 ? 1 : 0) + (split[Level::cluster] > 1 ? 2 : 0) +
+                       (schedule.uses_tensor_cores() ? 4 * split[Level::lane] * split.unrolled() : 0);
+    hash += hash_text(split.axis) * spread;
   }
   return hash;
 }
@@ -40,21 +44,22 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
   add(0.3, schedule.depth);
   add(0.15, schedule.leader.unroll);
   add(0.3, schedule.min_blocks + 1);
-  for (const bool flag : {schedule.one_pass, schedule.split_edges, schedule.through_shared, schedule.exclusive,
-                          schedule.mma, schedule.wgmma, schedule.tma})
+  add(0.2, 1 + schedule.split_edges);
+  for (const bool flag :
+       {schedule.one_pass, schedule.through_shared, schedule.exclusive, schedule.mma, schedule.wgmma, schedule.tma})
     add(0.5, 1 + flag);
   for (const auto& tensor : space.stageable) {
     const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name, &Staging::tensor);
-    add(0.5, staging == schedule.staged.end() ? 1 : staging->innermost < 0 ? 2 : 3);
+    add(space.is_minor(tensor.id) ? 0.15 : 0.5, staging == schedule.staged.end() ? 1 : staging->innermost < 0 ? 2 : 3);
   }
   const KernelSchedule bare = space.bare();
   for (const AxisUse& axis : space.axes_of(bare.leader, bare)) {
     const Split split = schedule.leader.split_of(axis.name);
-    for (const Level level : levels) add(level == Level::cluster ? 0.35 : 0.15, split[level]);
-    add(0.4, 1 + split.align + split.reverse);
-    add(0.3, 2 + static_cast<double>(std::ranges::find(schedule.leader.splits, axis.name, &Split::axis) -
-                                     schedule.leader.splits.begin()) *
-                     axis.is_output);
+    for (const Level level : levels) add(level == Level::cluster ? 0.35 : 0.2, split[level]);
+    add(0.3, 1 + split.align + split.reverse);
+    add(0.15, 2 + static_cast<double>(std::ranges::find(schedule.leader.splits, axis.name, &Split::axis) -
+                                      schedule.leader.splits.begin()) *
+                      axis.is_output);
   }
   return traits;
 }
@@ -74,7 +79,11 @@ std::optional<KernelSearch::Candidate> KernelSearch::weigh(KernelSchedule schedu
     if (std::ranges::any_of(schedule.staged, is_unread)) return std::nullopt;
     const Features features = features_of(kernel, space.prepared.graph, space.target);
     const Estimate expected = estimate(features, space.target);
-    Candidate candidate{{}, expected.seconds, traits_of(space, schedule, features, expected), structure_of(schedule)};
+    Candidate candidate{{},
+                        expected.seconds,
+                        traits_of(space, schedule, features, expected),
+                        structure_of(space, schedule),
+                        features.statements};
     candidate.belief = correction_(candidate.traits);
     candidate.schedule = std::move(schedule);
     return candidate;
@@ -97,7 +106,8 @@ void KernelSearch::weigh_all(std::vector<KernelSchedule> schedules) {
     const KernelSchedule& schedule = weighed[at]->schedule;
     // Settings that change nothing in the code give the same prediction to the last bit.
     std::uint64_t code = mix(std::bit_cast<std::uint64_t>(weighed[at]->predicted), schedule.min_blocks);
-    for (const Split& split : schedule.leader.splits) code = mix(code, hash_text(split.axis) + split.reverse);
+    for (const Split& split : schedule.leader.splits)
+      code = split.tile() > 1 ? mix(code, hash_text(split.axis) + split.reverse) : code;
     const auto [twin, is_new] = by_code_.try_emplace(code, candidates_.size());
     *places[at] = twin->second;
     if (is_new) candidates_.push_back(std::move(*weighed[at]));
@@ -114,7 +124,7 @@ std::vector<size_t> KernelSearch::ranking() const {
   for (size_t at = 0; at < candidates_.size(); ++at) order.emplace_back(candidates_[at].seconds(), at);
   std::ranges::sort(order);
   std::unordered_map<std::uint64_t, int> alike;
-  for (auto& [seconds, at] : order) seconds *= std::pow(1.04, alike[candidates_[at].structure]++);
+  for (auto& [seconds, at] : order) seconds *= std::pow(1.05, alike[candidates_[at].structure]++);
   std::ranges::sort(order);
   std::vector<size_t> ranked;
   for (const auto& [seconds, at] : order) ranked.push_back(at);
@@ -137,7 +147,7 @@ void KernelSearch::explore(int samples, int neighbours) {
   std::vector<std::optional<KernelSchedule>> drawn_schedules(samples + neighbours);
   parallel_for(drawn_schedules.size(), [&](size_t at) {
     Dice dice(mix(draws_, at));
-    const double width = candidates_.size() < 400 ? 5 : 10;
+    const double width = candidates_.size() < 600 ? 6 : 20;
     const auto parent = static_cast<size_t>(-width * std::log1p(-dice.uniform()) * dice.uniform());
     // Large kernels are slow to weigh, so the search starts from small ones and lets them grow.
     const bool is_fresh = std::cmp_less(at, samples) || beam.empty();
@@ -168,17 +178,20 @@ const KernelSearch::Candidate* KernelSearch::best() const {
 
 std::vector<KernelSchedule> KernelSearch::propose(int count) {
   update_beliefs();
+  constexpr double compile_handicap = 2e-5;  // Long code takes the time of several other candidates.
   std::vector<std::pair<double, Candidate*>> hopes;
   for (Candidate& candidate : candidates_) {
     if (!candidate.was_proposed)
-      hopes.emplace_back(std::log(candidate.seconds()) - 0.7 * candidate.belief.spread, &candidate);
+      hopes.emplace_back(
+          std::log(candidate.seconds()) - 0.7 * candidate.belief.spread + compile_handicap * candidate.statements,
+          &candidate);
   }
   // Timing a schedule tells much about its close neighbours, so it takes away their benefit of the doubt.
   const auto discount_around = [&](const Candidate& timed) {
     for (auto& [hope, other] : hopes) {
       const double squares = std::transform_reduce(timed.traits.begin(), timed.traits.end(), other->traits.begin(), 0.0,
                                                    std::plus(), [](double a, double b) { return (a - b) * (a - b); });
-      hope += 0.5 * other->belief.spread * std::exp(-std::sqrt(squares) * 1.5);
+      hope += 0.7 * other->belief.spread * std::exp(-std::sqrt(squares) * 1.2);
     }
   };
   constexpr size_t shortlist = 1500;

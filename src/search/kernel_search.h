@@ -16,6 +16,7 @@ class KernelSearch {
     double predicted;            ///< By the cost model alone.
     std::vector<double> traits;  ///< Schedules that are close in these should be mispredicted alike.
     std::uint64_t structure;
+    double statements;
     Correction::Belief belief = {};
     std::optional<double> measured = {};
     bool was_proposed = false;

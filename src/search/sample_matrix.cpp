@@ -38,9 +38,7 @@ class MatrixSampler {
     fill_machine();
     stage_operands();
     // Under a mask the last rows tend to see the most, and should start first.
-    const bool is_masked =
-        std::ranges::any_of(space_.products, [&](TensorId id) { return !space_.prepared.facts[id].live.empty(); });
-    split_in(schedule_.leader, rows_).reverse = is_masked && dice_.chance(0.8);
+    split_in(schedule_.leader, rows_).reverse = dice_.chance(0.8);
     schedule_.through_shared = dice_.chance(0.35);
     schedule_.depth = dice_.pick({2, 3, 3, 4, 4, 5});
     schedule_.tma = space_.target.sm >= 90 && dice_.chance(schedule_.wgmma ? 0.75 : 0.25);

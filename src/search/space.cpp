@@ -38,6 +38,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
     if (this->in_memory[reader]) continue;
     const Facts& facts = prepared.facts[reader];
     has_dependent_sum = has_dependent_sum || (facts.runs_beside() >= 0 && !this->in_memory[facts.runs_beside()]);
+    has_mask = has_mask || !facts.live.empty();
     if (facts.matrix && target.sm >= 80) products.push_back(reader);
     visit(graph[reader].stage->body, [&](const Expr& expr) {
       formula_sizes_[reader] += expr->is_read() ? 0.5 : expr->operands.empty() ? 0 : 1;
@@ -50,6 +51,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
       Stageable& candidate = candidates.try_emplace(read->tensor, Stageable{read->tensor}).first->second;
       candidate.reuse += typical_product(graph, extents_of(facts.axes)) /
                          std::max(typical_product(graph, graph[read->tensor].shape), 1.0);
+      candidate.reads += typical_product(graph, extents_of(facts.axes));
       candidate.dims = reads.back().axes;
       for (const auto& axes : reads.back().axes) candidate.axes.insert(axes.begin(), axes.end());
     }
@@ -200,6 +202,12 @@ bool KernelSpace::surely_overflows(const KernelSchedule& schedule) const {
          schedule.threads() * schedule.min_blocks > target.max_threads_per_core;
 }
 
+bool KernelSpace::is_minor(TensorId id) const {
+  const auto tensor = std::ranges::find(stageable, id, &Stageable::id);
+  return tensor == stageable.end() ||
+         12 * tensor->reads < std::ranges::max_element(stageable, {}, &Stageable::reads)->reads;
+}
+
 KernelSchedule KernelSpace::bare() const {
   KernelSchedule schedule{{prepared.graph[written.front()].name}};
   for (const TensorId id : std::span(written).subspan(1)) schedule.followers.push_back({prepared.graph[id].name});
@@ -228,7 +236,8 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
     if (split[Level::lane] == 1) split[Level::vector] *= std::exchange(split[Level::registers], 1);
     if (axis.is_fixed && split.tile() == split[Level::vector])
       split[Level::vector] = static_cast<int>(std::min<std::int64_t>(split.tile(), reach));
-    split.reverse = split.reverse && axis.is_output && split.tile() < reach;
+    if (!axis.is_reduced) split[Level::cluster] = 1;
+    split.reverse = split.reverse && has_mask && axis.is_output && split.tile() < reach;
     has_loop = has_loop || (axis.is_reduced && (split[Level::serial] > 1 || split.tile() < reach));
   }
   has_loop = has_loop || std::ranges::any_of(axes, [&](const AxisUse& axis) {

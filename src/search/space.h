@@ -54,6 +54,8 @@ class KernelSpace {
   [[nodiscard]] double unrolled_size(const KernelSchedule& schedule) const;
   /// Whether it has more threads or shared memory than a block can.
   [[nodiscard]] bool surely_overflows(const KernelSchedule& schedule) const;
+  /// Whether a tensor is read so little beside the others that its place hardly matters.
+  [[nodiscard]] bool is_minor(TensorId id) const;
   /// Its tensors and nothing else: always legal.
   [[nodiscard]] KernelSchedule bare() const;
   /// Drops settings that have no effect, so that equal kernels have equal schedules.
@@ -62,6 +64,7 @@ class KernelSpace {
   /// A tensor that could be staged.
   struct Stageable {
     TensorId id;
+    double reads;                             ///< Of its elements, in all.
     double reuse;                             ///< How many times each element is read.
     std::set<std::string> axes;               ///< Those that its subscripts follow,
     std::vector<std::set<std::string>> dims;  ///< and those of each subscript in one read.
@@ -75,6 +78,7 @@ class KernelSpace {
   std::vector<Stageable> stageable;
   std::vector<TensorId> products;  ///< The sums that the target's tensor cores could run.
   bool has_dependent_sum = false;
+  bool has_mask = false;               ///< Some reduction can skip steps, so blocks differ in their work.
   std::optional<KernelSchedule> pins;  ///< Choices that `tidy` forces on every schedule.
 
  private:

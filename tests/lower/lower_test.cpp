@@ -97,6 +97,12 @@ TEST(Memory, APipelineHasOneBarrierAStep) {
   EXPECT_THAT(lowered.all<AsyncCopy>(), SizeIs(6));
 }
 
+TEST(Memory, LoadsFinishBeforeTheCopyEngineRefillsTheirSlot) {
+  const Lowered lowered(linear, {floats({32, 64}), floats({4, 64})},
+                        "\nkernel Y: depth 2, tma\naxis m: lane 32\naxis k: vector 4\nshared X: at k");
+  EXPECT_TRUE(lowered.all<Arrive>().front().follows_loads);
+}
+
 TEST(Memory, TemporariesThatAreNotLiveTogetherShareTheWorkspace) {
   const Lowered lowered(
       "def f(float(N) X) -> D { A(i) = X(i) + 1  B(i) = A(i) * 2  C(i) = B(i) - 3  D(i) = C(i) * C(i) }",
@@ -140,6 +146,8 @@ TEST(Schedules, OneThatDoesNotFitIsRefusedWithTheReason) {
   EXPECT_THAT(refusal("kernel Y\naxis m: warp 64, lane 32"), HasSubstr("2048 threads"));
   EXPECT_THAT(refusal("kernel Y\naxis m: lane 256\nshared X"), HasSubstr("shared memory"));
   EXPECT_THAT(refusal("kernel Y\naxis k: cluster 2", "cuda:sm_80"), HasSubstr("no clusters"));
+  EXPECT_THAT(refusal("kernel Y: depth 2, tma\naxis m: serial 2, lane 32\naxis k: cluster 2, vector 4\nshared X: at k"),
+              HasSubstr("only after the last loop"));
   EXPECT_THAT(refusal("kernel Y: wgmma\naxis m: warp 4, lane 8", "cuda:sm_100"), HasSubstr("needs sm_90"));
 }
 

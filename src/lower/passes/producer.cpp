@@ -9,6 +9,18 @@
 namespace ricci {
 namespace {
 
+/// Whether the body reads what the fill copies with loads, and not only with matrix instructions.
+bool loads_from(const Block& body, const Block& fill) {
+  std::set<BufferId> loaded;
+  for_each_statement(body, [&](const Statement& statement) {
+    if (const auto* load = statement.as<Load>()) loaded.insert(load->buffer);
+    if (const auto* load = statement.as<LoadMatrices>()) loaded.insert(load->buffer);
+  });
+  return std::ranges::any_of(fill, [&](const Statement& statement) {
+    return statement.as<TensorCopy>() != nullptr && loaded.contains(statement.as<TensorCopy>()->target);
+  });
+}
+
 class ProducerSplitter {
  public:
   explicit ProducerSplitter(Kernel& kernel) : kernel_(kernel), per_thread_{kernel.thread.atom()->hash} {}
@@ -67,7 +79,8 @@ class ProducerSplitter {
     const Index step = steps_so_far();
     loop.body.insert(loop.body.begin(),
                      {Let{ring.read_slot, step % depth}, AwaitPhase{filled + ring.read_slot, step / depth % 2}});
-    loop.body.emplace_back(Arrive{emptied + ring.read_slot});
+    loop.body.emplace_back(
+        Arrive{.signal = emptied + ring.read_slot, .follows_loads = loads_from(loop.body, ring.fill)});
 
     std::int64_t bytes = 0;
     for (Statement& statement : ring.fill) {
