@@ -114,6 +114,16 @@ void check_scatter(const Graph& graph, const Stage& stage, const KernelSchedule&
 
 }  // namespace
 
+int least_registers(const Kernel& kernel) {
+  constexpr int besides_results = 32;
+  int least = 0;
+  for_each_statement(kernel.body, [&](const Statement& statement) {
+    if (const auto* product = statement.as<GroupProduct>())
+      least = std::max(least, static_cast<int>(product->results.size()) + besides_results);
+  });
+  return least;
+}
+
 void check_built(const Kernel& kernel) {
   // A cluster's barrier waits for the producer to finish, so the producer must not still wait for the body.
   bool has_met = false;
@@ -128,15 +138,10 @@ void check_built(const Kernel& kernel) {
       fail("with 'tma', the blocks of a cluster can merge their results only after the last loop");
   }
 
-  constexpr int besides_results = 32;
-  const int registers = kernel.registers_at_launch();
-  for_each_statement(kernel.body, [&](const Statement& statement) {
-    const auto* product = statement.as<GroupProduct>();
-    if (product != nullptr && std::ssize(product->results) + besides_results > registers) {
-      fail("'wgmma' over {} columns does not fit in the {} registers that each thread has", 2 * product->results.size(),
-           registers);
-    }
-  });
+  if (least_registers(kernel) > kernel.registers_at_launch()) {
+    fail("'wgmma' needs {} registers for so many columns, and each thread has {}", least_registers(kernel),
+         kernel.registers_at_launch());
+  }
 }
 
 std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule& schedule) {

@@ -10,7 +10,10 @@ namespace ricci {
 void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                  const Target& target);
 
-/// Throws if a kernel could hang, or if one instruction needs more registers than a thread starts with.
+/// The registers that a thread must start with, for its widest instruction. Anything else can spill.
+[[nodiscard]] int least_registers(const Kernel& kernel);
+
+/// Throws if a kernel could hang, or lacks those registers.
 void check_built(const Kernel& kernel);
 
 /// The tensors that a kernel writes to global memory; the leader is first.

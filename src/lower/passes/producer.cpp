@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "index/analysis.h"
+#include "lower/legality.h"
 #include "lower/passes/passes.h"
 #include "lower/passes/statements.h"
 
@@ -120,7 +121,7 @@ void split_off_producer(Kernel& kernel, const PassContext& /*context*/) {
   const int even_share = kernel.registers_at_launch();
   const int share = std::min(
       most_registers, (even_share * kernel.launched_threads() - kept_by_producer * group) / kernel.threads() / 8 * 8);
-  if (kernel.threads() % group == 0 && share > even_share && even_share >= 64)
+  if (kernel.threads() % group == 0 && share > even_share && even_share >= std::max(64, least_registers(kernel)))
     kernel.body_registers = share;
   else
     kernel.producer_threads = 32;
