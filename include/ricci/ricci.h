@@ -6,4 +6,5 @@
 #include "ricci/executor.h"
 #include "ricci/export.h"
 #include "ricci/function.h"
+#include "ricci/ops.h"
 #include "ricci/profiler.h"

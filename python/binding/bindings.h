@@ -23,6 +23,7 @@ void bind_spec(nb::module_& module);
 void bind_executor(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_cuda_module(nb::module_& module);
+void bind_operator(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_environment(nb::module_& module);
 void bind_symbolic_shapes(nb::module_& module);

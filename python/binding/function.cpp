@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "bindings.h"
 #include "call.h"
+#include "runtime/host_range.h"
 
 namespace ricci::python {
 namespace {
@@ -30,6 +31,7 @@ auto describing(const Function& function, nb::handle inputs, nb::handle out, con
 }
 
 nb::object run(nb::pointer_and_handle<Function> function, nb::handle inputs, nb::handle out) {
+  const HostRange range(HostLayer::python);
   Call call(Call::Purpose::run);
   const Values values = call.view_all(inputs, Call::Access::read, function.p->input_names());
   if (call.tracer()) return call.tracer()->trace(function.h, inputs, out);

@@ -55,6 +55,7 @@ NB_MODULE(_core, module) {
   bind_executor(module);
   bind_function(module);
   bind_cuda_module(module);
+  bind_operator(module);
   bind_profiler(module);
   bind_environment(module);
   bind_symbolic_shapes(module);

@@ -7,6 +7,7 @@ ops.total(numpy.ones(3, "float32"))
 import sys
 from pathlib import Path
 
+from ricci import ops
 from ricci._core import (
     CudaKernel,
     CudaModule,
@@ -30,6 +31,7 @@ from ricci._core import (
 from ricci._core import version as __version__
 from ricci._einsum import einsum
 from ricci._function import Function, Module, define, load
+from ricci._operator import Operator
 from ricci._profiler import Profiler
 
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "Function",
     "KernelInfo",
     "Module",
+    "Operator",
     "Profile",
     "Profiler",
     "Spec",
@@ -54,6 +57,7 @@ __all__ = [
     "gpu_count",
     "load",
     "merge_tuning",
+    "ops",
     "prune_tuning",
     "set_nvrtc_path",
     "synchronize",

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ricci import _einsum
+from ricci import _einsum, _operator
 from ricci._core import Error, Spec, symbolic_shapes
 from ricci._frameworks import Number, is_number
 from ricci._function import Function, restore
@@ -73,7 +73,7 @@ def _call_by_identity(identity: str, *inputs: Any) -> Any:
     return restore(identity)._run(inputs, None)
 
 
-torch.compiler.allow_in_graph([_call_by_identity, _einsum.call])
+torch.compiler.allow_in_graph([_call_by_identity, _einsum.call, _operator.call_by_number])
 
 
 def call_in_graph(function: Function, inputs: tuple[Any, ...], out: Any) -> Any:

@@ -1,7 +1,6 @@
 #include "engine/binding.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "base/error.h"
@@ -59,16 +58,7 @@ CallKey::CallKey(const Def& def, Values inputs, const Outputs& outputs, Stream s
 void CallKey::add(const Value& value, const TensorDeclaration& declared, Stream stream) {
   std::int64_t* word = words_.data() + size_;
   if (const DLTensor* tensor = value.tensor()) {
-    const std::int64_t rank = tensor->ndim;
-    if (rank < 0 || (rank > 0 && tensor->shape == nullptr)) fail("{} has no shape", declared.name);
-    const std::int64_t alignment = std::countr_zero(reinterpret_cast<std::uintptr_t>(first_element(*tensor)) | 16U);
-    *word++ =
-        std::bit_cast<std::uint32_t>(tensor->dtype) | alignment << 32 | (tensor->strides ? 1L << 39 : 0) | rank << 40;
-    *word++ = std::bit_cast<std::int64_t>(tensor->device);
-    for (std::int64_t axis = 0; axis < rank; ++axis) {
-      *word++ = tensor->shape[axis];
-      *word++ = tensor->strides ? tensor->strides[axis] : 0;
-    }
+    word = append_key(word, *tensor, declared.name);
   } else {
     *word++ = value.spec() ? -1 : -2 - (value.real() != nullptr);
   }
@@ -123,12 +113,12 @@ Binding::Binding(const Problem& problem, const Routine& routine, const Signature
     gpu_status_ = definition_->faults.word_for(gpu(device_.device_id), definition_->text(), faults_);
 }
 
-void Binding::run(Values inputs, const Outputs& outputs, Stream stream) const {
+void Binding::run(Values inputs, const Outputs& outputs, Stream stream, void* workspace) const {
   const Queue queue(device_, stream);
   if (queue.gpu()) definition_->faults.check();
   const Frame frame(definition_->def, slots_, inputs, outputs, queue);
   alignas(16) std::int32_t status = 0;
-  run_steps(steps_, frame.addresses(), queue.gpu() ? gpu_status_ : &status, queue);
+  run_steps(steps_, frame.addresses(), queue.gpu() ? gpu_status_ : &status, queue, workspace);
   frame.finish();
   if (status != 0) throw Error(faults_.at(status - 1));
 }

@@ -37,8 +37,8 @@ class Binding {
  public:
   Binding(const Problem& problem, const Routine& routine, const Signature& signature);
 
-  /// The values have the signature that it was made for.
-  void run(Values inputs, const Outputs& outputs, Stream stream) const;
+  /// The values have the signature that it was made for. Without a `workspace`, it takes its own.
+  void run(Values inputs, const Outputs& outputs, Stream stream, void* workspace = nullptr) const;
 
   [[nodiscard]] DLDevice device() const { return device_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }

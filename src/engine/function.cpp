@@ -6,12 +6,14 @@
 
 #include "base/error.h"
 #include "engine/known_schedules.h"
+#include "engine/trace.h"
 #include "engine/tuning/tuner.h"
 #include "graph/interpret.h"
 #include "graph/print.h"
 #include "lower/lower.h"
 #include "lower/print.h"
 #include "runtime/file.h"
+#include "runtime/host_range.h"
 #include "search/search.h"
 
 namespace ricci {
@@ -26,9 +28,9 @@ std::shared_ptr<const Binding> bind(Function::State& function, const CallKey& ke
   const Def& def = function.definition->def;
   require_data(def, inputs, outputs);
   const Signature signature = signature_of(def, inputs, outputs, stream);
+  const HostRange range(HostLayer::prepare);
   const std::scoped_lock lock(function.mutex);
-  const Executor executor = function.repertoire.executor_for(function.definition, signature);
-  auto binding = std::make_shared<const Binding>(executor.state().problem, executor.state().routine, signature);
+  std::shared_ptr<const Binding> binding = function.binding_for(signature);
   function.bindings.insert(key.words(), binding);
   return binding;
 }
@@ -40,10 +42,18 @@ Function::State::State(std::shared_ptr<const Definition> shared) : definition(st
   for (const TensorDeclaration& result : definition->def.results()) output_names.push_back(result.name);
 }
 
+std::shared_ptr<const Binding> Function::State::binding_for(const Signature& signature) {
+  const Executor executor = repertoire.executor_for(definition, signature);
+  return std::make_shared<const Binding>(executor.state().problem, executor.state().routine, signature);
+}
+
 void Function::run(Values inputs, Outputs outputs, Stream stream) const {
+  const HostRange range(HostLayer::dispatch, name().c_str());
   const CallKey key(state_->definition->def, inputs, outputs, stream);
   std::shared_ptr<const Binding> binding = state_->bindings.find(key.words());
-  if (!binding) binding = bind(*state_, key, inputs, outputs.given(), stream);
+  const bool is_hit = binding != nullptr;
+  if (!is_hit) binding = bind(*state_, key, inputs, outputs.given(), stream);
+  if (is_tracing) trace_call(name(), "function", binding->device(), inputs, is_hit);
   binding->run(inputs, outputs, stream);
 }
 

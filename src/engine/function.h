@@ -14,6 +14,9 @@ namespace ricci {
 struct Function::State {
   explicit State(std::shared_ptr<const Definition> shared);
 
+  /// Compiles if need be. The caller holds `mutex`.
+  [[nodiscard]] std::shared_ptr<const Binding> binding_for(const Signature& signature);
+
   std::shared_ptr<const Definition> definition;
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;

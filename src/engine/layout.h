@@ -1,17 +1,34 @@
 #pragma once
 #include <dlpack/dlpack.h>
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "ricci/spec.h"
 
 namespace ricci {
 
 inline std::byte* first_element(const DLTensor& tensor) {
   return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+}
+
+/// Writes 2 + 2 * rank words that stand for all about a tensor but its address, and returns their end.
+/// The first is not negative.
+inline std::int64_t* append_key(std::int64_t* word, const DLTensor& tensor, const std::string& name) {
+  const std::int64_t rank = tensor.ndim;
+  if (rank < 0 || (rank > 0 && tensor.shape == nullptr)) fail("{} has no shape", name);
+  const std::int64_t alignment = std::countr_zero(reinterpret_cast<std::uintptr_t>(first_element(tensor)) | 16U);
+  *word++ = std::bit_cast<std::uint32_t>(tensor.dtype) | alignment << 32 | (tensor.strides ? 1L << 39 : 0) | rank << 40;
+  *word++ = std::bit_cast<std::int64_t>(tensor.device);
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    *word++ = tensor.shape[axis];
+    *word++ = tensor.strides ? tensor.strides[axis] : 0;
+  }
+  return word;
 }
 
 /// What a kernel may assume about a tensor. One whose elements are themselves misaligned counts as aligned,

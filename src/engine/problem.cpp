@@ -12,18 +12,6 @@
 namespace ricci {
 namespace {
 
-DLDevice device_of(const DLTensor& tensor, const std::string& name) {
-  switch (tensor.device.device_type) {
-    case kDLCPU:
-    case kDLCUDAHost: return {kDLCPU, 0};
-    case kDLCUDA:
-    case kDLCUDAManaged: return {kDLCUDA, tensor.device.device_id};
-    default:
-      fail("{} is on neither the CPU nor a CUDA GPU (its DLPack device type is {})", name,
-           static_cast<int>(tensor.device.device_type));
-  }
-}
-
 std::string names_of(std::span<const TensorDeclaration> tensors) {
   std::string names;
   for (const TensorDeclaration& tensor : tensors) names += (names.empty() ? "" : ", ") + tensor.name;
@@ -132,6 +120,18 @@ Signature signature_of(const Def& def, Values inputs, Values outputs, Stream str
     signature.outputs.push_back(spec);
   }
   return signature;
+}
+
+DLDevice device_of(const DLTensor& tensor, const std::string& name) {
+  switch (tensor.device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost: return {kDLCPU, 0};
+    case kDLCUDA:
+    case kDLCUDAManaged: return {kDLCUDA, tensor.device.device_id};
+    default:
+      fail("{} is on neither the CPU nor a CUDA GPU (its DLPack device type is {})", name,
+           static_cast<int>(tensor.device.device_type));
+  }
 }
 
 std::string to_string(DLDevice device) {

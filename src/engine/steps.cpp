@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "engine/inline_array.h"
+#include "runtime/host_range.h"
 
 namespace ricci {
 namespace {
@@ -78,6 +79,7 @@ void load_steps(const Steps& steps, const Queue& queue) {
 
 void run_step(const Step& step, const Addresses& addresses, const Queue& queue) {
   if (step.grid == 0) return;
+  const HostRange range(HostLayer::launch, step.kernel->name().c_str());
   InlineArray<void*, usual_parameters> buffers(step.parameters.size());
   for (std::size_t at = 0; at < buffers.size(); ++at) buffers[at] = address_of(step.parameters[at], addresses);
   if (queue.gpu()) {
@@ -87,9 +89,11 @@ void run_step(const Step& step, const Addresses& addresses, const Queue& queue) 
   }
 }
 
-void run_steps(const Steps& steps, std::span<void* const> arguments, std::int32_t* status, const Queue& queue) {
-  const QueueMemory workspace(queue, steps.workspace_bytes);
-  for (const Step& step : steps.list) run_step(step, {arguments, workspace.data(), status}, queue);
+void run_steps(const Steps& steps, std::span<void* const> arguments, std::int32_t* status, const Queue& queue,
+               void* workspace) {
+  const QueueMemory own(queue, workspace ? 0 : steps.workspace_bytes);
+  const Addresses addresses{arguments, workspace ? static_cast<std::byte*>(workspace) : own.data(), status};
+  for (const Step& step : steps.list) run_step(step, addresses, queue);
 }
 
 }  // namespace ricci

@@ -59,7 +59,8 @@ void load_steps(const Steps& steps, const Queue& queue);
 /// Runs a step on the CPU, or queues it on a GPU. One whose grid is empty does nothing.
 void run_step(const Step& step, const Addresses& addresses, const Queue& queue);
 
-/// Runs them all, with a workspace of their own.
-void run_steps(const Steps& steps, std::span<void* const> arguments, std::int32_t* status, const Queue& queue);
+/// Runs them all, with a workspace of their own unless one is given.
+void run_steps(const Steps& steps, std::span<void* const> arguments, std::int32_t* status, const Queue& queue,
+               void* workspace = nullptr);
 
 }  // namespace ricci

@@ -60,7 +60,7 @@ def unread(shape=(2,), dtype="float32", address=4096, **options):
         ("axpy<double>", "const double*, double*, double"),
         ("axpy< float >", "const float*, float*, float"),
         ("deep::fill", "long long*, unsigned long long"),
-        ("odd", "const float4*, void*, Point, Mode, const Hidden*, const float**, float (*) [4], bool"),
+        ("odd", "const float4*, void*, Point, Mode, const Hidden*, float* const*, float (*) [4], bool"),
     ],
 )
 def test_the_compiler_gives_the_signature(module, name, signature):

@@ -31,6 +31,8 @@ def _ricci_calls(a: Any, b: Any, c: Any) -> Calls:
         "Function, out=": lambda: function(a, b, out=c),
         "Function": lambda: function(a, b),
         "Executor, out=": lambda: executor(a, b, out=c),
+        "ricci.ops.add, out=": lambda: ricci.ops.add(a, b, out=c),
+        "ricci.ops.add": lambda: ricci.ops.add(a, b),
     }
 
 

@@ -129,15 +129,6 @@ void check_resources(const std::string& kernel, const Dim3& block, std::int64_t 
 
 }  // namespace
 
-double Operand::number() const {
-  if (const Value* held = value()) {
-    if (held->real()) return *held->real();
-    if (held->integer()) return static_cast<double>(*held->integer());
-    if (held->natural()) return static_cast<double>(*held->natural());
-  }
-  fail("this operand is not a plain number");
-}
-
 const CudaKernel::State::Loaded& CudaKernel::State::on(const Gpu& gpu) const {
   Loaded& kernel = loaded[gpu.ordinal];
   if (is_loaded[gpu.ordinal].load(std::memory_order_acquire)) return kernel;

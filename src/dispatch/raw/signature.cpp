@@ -233,6 +233,7 @@ void apply_signature(std::string_view signature, const std::string& kernel, std:
 }
 
 std::string spelling_of(const CudaParameter& parameter) {
+  if (parameter.is_const && parameter.type.ends_with('*')) return parameter.type + " const*";
   const bool is_plain_pointer = parameter.is_pointer && parameter.type.find("(*") == std::string::npos;
   return fmt::format("{}{}{}", parameter.is_const ? "const " : "", parameter.type, is_plain_pointer ? "*" : "");
 }
