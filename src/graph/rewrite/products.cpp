@@ -5,6 +5,14 @@
 #include "graph/rewrite/stages.h"
 
 namespace ricci {
+namespace {
+
+/// A 16-bit factor may use tensor cores, which the float parts of its definition may not.
+bool keeps_type(const Expr& read, const Expr& definition) {
+  return !is_16_bit_float(read->type) || definition->type == read->type;
+}
+
+}  // namespace
 
 std::vector<Expr> factors_of(const Graph& graph, const Expr& product,
                              const std::function<bool(const Expr&)>& look_into) {
@@ -17,7 +25,8 @@ std::vector<Expr> factors_of(const Graph& graph, const Expr& product,
       factors[at] = factor->operands[0];
       factors.insert(factors.begin() + at + 1, factor->operands[1]);
       ++steps;
-    } else if (const auto definition = definition_of(graph, factor); definition && look_into(*definition)) {
+    } else if (const auto definition = definition_of(graph, factor);
+               definition && keeps_type(factor, *definition) && look_into(*definition)) {
       factors[at] = *definition;
       ++steps;
     } else {
