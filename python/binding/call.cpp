@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "bindings.h"
+#include "torch.h"
 
 namespace ricci::python {
 namespace {
@@ -23,7 +24,10 @@ struct ArrayInterface {
   void* data;
 };
 
-nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+bool needs_tracing(nb::handle object, const Framework& framework) {
+  return framework.route == Route::torch ? TorchAccess(framework).is_differentiated(object)
+                                         : framework.route == Route::traced;
+}
 
 void check(int status) {
   if (status != 0) nb::raise_python_error();
@@ -89,6 +93,12 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     if (!spec.is_none()) return nb::cast<const Spec&>(kept_.emplace_back(spec));
   }
 
+  if (framework.route == Route::torch) {
+    if (TorchAccess::is_negated_lazily(object))
+      fail("{} is negated lazily, so its memory does not hold its values; call resolve_neg() on it", name);
+    if (access == Access::write) TorchAccess(framework).note_write(object);
+  }
+
   if (!leader_) {
     leader_ = &framework;
     first_tensor_ = object;
@@ -118,20 +128,9 @@ std::span<const Value> Call::view_all(nb::handle objects, Access access, std::sp
   return {values, count};
 }
 
-bool Call::needs_tracing(nb::handle object, const Framework& framework) const {
-  if (framework.route != Route::torch) return framework.route == Route::traced;
-  static const nb::handle requires_grad = interned("requires_grad");
-  static const nb::handle is_grad_enabled = interned("is_grad_enabled");
-  return nb::getattr(object, requires_grad).is(Py_True) && framework.adapter.attr(is_grad_enabled)().is(Py_True);
-}
-
 const DLTensor& Call::view_tensor(nb::handle object, const Framework& framework, std::string_view name) {
   is_writable_ = true;
   if (framework.route == Route::numpy) return view_numpy(object, name);
-  static const nb::handle is_neg = interned("is_neg");
-  if (framework.route == Route::torch && object.attr(is_neg)().is(Py_True)) {
-    fail("{} is negated lazily, so its memory does not hold its values; call resolve_neg() on it", name);
-  }
   // Only `__dlpack__` makes the leader's stream wait for another framework's.
   if (framework.exchange && framework.exchange == leader_->exchange) return view_exchanged(object, framework);
   return view_capsule(object, framework);
@@ -175,10 +174,12 @@ const DLTensor& Call::view_exchanged(nb::handle object, const Framework& framewo
 }
 
 const DLTensor& Call::view_capsule(nb::handle object, const Framework& framework) {
-  if (object.is(first_tensor_)) stream_ = PyLong_AsVoidPtr(framework.adapter.attr("stream")().ptr());
+  static const nb::handle stream_of = interned("stream");
+  static const nb::handle exported = interned("export");
+  if (object.is(first_tensor_)) stream_ = PyLong_AsVoidPtr(framework.adapter.attr(stream_of)(object).ptr());
   const nb::object stream = nb::steal(PyLong_FromVoidPtr(stream_));
   // The capsule is left unconsumed, so it frees its tensor when it goes.
-  PyObject* capsule = kept_.emplace_back(framework.adapter.attr("export")(object, stream)).ptr();
+  PyObject* capsule = kept_.emplace_back(framework.adapter.attr(exported)(object, stream)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) {
     return with_signed_strides(static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, "dltensor"))->dl_tensor);
   }
@@ -208,7 +209,9 @@ void* Call::allocate(const DLTensor& wanted) {
   }
   if (leader_->empty) {
     const nb::tuple shape = to_tuple({wanted.shape, static_cast<std::size_t>(wanted.ndim)});
-    results_.push_back(leader_->empty(first_tensor_, shape, python_name(*from_dlpack(wanted.dtype))));
+    nb::object result = leader_->route == Route::torch ? TorchAccess(*leader_).empty(wanted, shape) : nb::object();
+    if (!result.is_valid()) result = leader_->empty(first_tensor_, shape, python_name(*from_dlpack(wanted.dtype)));
+    results_.push_back(std::move(result));
   } else {
     results_.push_back(allocate_exchanged(*leader_->exchange, wanted));
   }

@@ -76,7 +76,6 @@ class Call {
   [[nodiscard]] const DLTensor& view_exchanged(nb::handle object, const Framework& framework);
   [[nodiscard]] const DLTensor& view_capsule(nb::handle object, const Framework& framework);
   [[nodiscard]] const DLTensor& with_signed_strides(DLTensor tensor);
-  [[nodiscard]] bool needs_tracing(nb::handle object, const Framework& framework) const;
 
   Purpose purpose_;
   const Framework* leader_ = nullptr;

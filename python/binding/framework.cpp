@@ -48,7 +48,7 @@ const Framework& framework_of(nb::handle type) {
 nb::handle python_name(DType type) {
   static std::array<nb::handle, numpy_names.size()> names;
   const auto position = static_cast<std::size_t>(type);
-  if (!names[position]) names[position] = PyUnicode_InternFromString(numpy_names[position]);
+  if (!names[position]) names[position] = interned(numpy_names[position]);
   return names[position];
 }
 

@@ -35,6 +35,8 @@ struct Framework {
 
 [[nodiscard]] const Framework& framework_of(nb::handle type);
 
+[[nodiscard]] inline nb::handle interned(const char* text) { return PyUnicode_InternFromString(text); }
+
 /// NumPy's name for a type, as an interned string.
 [[nodiscard]] nb::handle python_name(DType type);
 

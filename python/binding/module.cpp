@@ -60,4 +60,5 @@ NB_MODULE(_core, module) {
   bind_environment(module);
   bind_symbolic_shapes(module);
   bind_xla(module);
+  bind_bare_launch(module);
 }

@@ -8,7 +8,7 @@ import sys
 from functools import cache, partial
 from typing import Any
 
-from ricci._core import Error, Executor, Route, Spec
+from ricci._core import Error, Executor, Route, Spec, gpu_count
 from ricci._function import Function
 
 DLPACK_VERSION = (1, 1)
@@ -37,7 +37,7 @@ class Framework:
     route = Route.DLPACK
     prefers_own_allocator = False  # Whether `empty` serves even where the type has DLPack's exchange API.
 
-    def stream(self) -> int:
+    def stream(self, tensor: Any) -> int:
         return 0
 
     def export(self, tensor: Any, stream: int) -> object:
@@ -74,12 +74,21 @@ class NumPy(Framework):
 class CuPy(Framework):
     prefers_own_allocator = True
 
-    def stream(self) -> int:
-        return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+    def __init__(self) -> None:
+        self._cupy = sys.modules["cupy"]
+        self._has_one_gpu = gpu_count() == 1
+
+    def stream(self, tensor: Any) -> int:
+        return int(self._cupy.cuda.get_current_stream(tensor.device.id).ptr)
+
+    def export(self, tensor: Any, stream: int) -> object:
+        return tensor.__dlpack__(max_version=DLPACK_VERSION, stream=stream or LEGACY_DEFAULT_STREAM)
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
+        if self._has_one_gpu:
+            return self._cupy.empty(shape, numpy_dtype(dtype))
         with like.device:
-            return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
+            return self._cupy.empty(shape, numpy_dtype(dtype))
 
 
 class Tracing(Framework):

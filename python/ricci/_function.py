@@ -115,7 +115,7 @@ class Module:
 
     def __getitem__(self, name: str) -> Function:
         if name not in self:
-            raise _UnknownDef(f"there is no def called {name}; there are {', '.join(vars(self))}")
+            raise _UnknownDef(f"there is no def called {name}; there are {', '.join(vars(self)) or 'none'}")
         function: Function = vars(self)[name]
         return function
 

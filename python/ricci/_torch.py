@@ -3,19 +3,17 @@
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ricci._core import Error, Executor, Route, Spec
 from ricci._frameworks import Shape, Tracing
 from ricci._function import Function
 from ricci._torch_autograd import Call
 
-DTYPES = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
-
 
 class Torch(Tracing):
     prefers_own_allocator = True  # A tensor from the exchange API cannot be resized, nor recorded on a stream.
     why_read_only = "PyTorch is tracing it, or it requires grad"
-    is_grad_enabled = staticmethod(torch.is_grad_enabled)
 
     def __init__(self, kind: type) -> None:
         if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
@@ -23,11 +21,23 @@ class Torch(Tracing):
         has_contents = getattr(kind, "__torch_dispatch__", None) is torch.Tensor.__torch_dispatch__
         self.route = Route.TORCH if has_contents else Route.TRACED
 
+        # For the binding. The allocators are those of torch.compile's own code, and take a third of `empty`'s time.
+        self.is_grad_enabled = torch.is_grad_enabled
+        self.forward_ad = forward_ad
+        self.increment_versions = torch._C._increment_version
+        self.empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+        self.empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
+        self.current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+        self.dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
+
+    def has_tangent(self, value: Any) -> bool:
+        return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
     def export(self, tensor: Any, stream: int) -> object:
         return super().export(tensor.detach(), stream)
 
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
-        return like.new_empty(shape, dtype=DTYPES[dtype])
+        return like.new_empty(shape, dtype=self.dtypes[dtype])
 
     def abstract(self, tensor: Any) -> Spec | None:
         from ricci._torch_compile import spec_of
@@ -39,6 +49,8 @@ class Torch(Tracing):
             raise Error("out= cannot be used with inputs that require grad, or that PyTorch is tracing")
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
+        if any(map(self.has_tangent, inputs)):
+            raise Error(f"an input of {function.name} has a tangent, but gradients are derived in reverse mode only")
         if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs):
             return Call.apply(function, *inputs)
 

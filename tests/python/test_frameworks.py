@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from machine import SHARED
+from torch.autograd import forward_ad
 
 import ricci
 
@@ -45,6 +46,18 @@ def test_a_gradient_is_never_dropped_silently():
         ops.copy(torch.ones(3), out=weight)
     with pytest.raises(ricci.Error, match="differentiated"):
         ops.copy.compile(weight)(weight)
+    with forward_ad.dual_level():
+        assert ops.sum(torch.ones(3)) == 3
+        with pytest.raises(ricci.Error, match="tangent"):
+            ops.sum(forward_ad.make_dual(torch.ones(3), torch.ones(3)))
+
+
+def test_autograd_notices_when_out_overwrites_a_tensor_that_it_saved():
+    saved = torch.ones(3)
+    loss = (torch.ones(3, requires_grad=True) * saved).sum()
+    ops.copy(torch.zeros(3), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 @pytest.mark.parametrize(

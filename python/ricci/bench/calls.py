@@ -11,6 +11,7 @@ import numpy
 import torch
 
 import ricci
+from ricci._core import time_bare_launches
 
 LENGTH = 256
 BATCH = 200  # Fewer launches than the driver queues, so that none waits for the GPU.
@@ -54,6 +55,14 @@ def _microseconds(call: Callable[[], object], wait: Callable[[], object]) -> flo
     return 1e6 * statistics.median(timeit.repeat(call, wait, number=BATCH, repeat=BATCHES)) / BATCH
 
 
+def _bare_microseconds() -> float:
+    tensors = torch.ones(3, LENGTH, device="cuda")
+    seconds = time_bare_launches(
+        ricci.CudaModule(KERNEL), "add", [row.data_ptr() for row in tensors], LENGTH, BATCH, BATCHES
+    )
+    return 1e6 * statistics.median(seconds) / BATCH
+
+
 def call_overheads(device: str) -> list[list[str]]:
     """The lines of a table."""
     on_gpu = device == "cuda"
@@ -63,6 +72,8 @@ def call_overheads(device: str) -> list[list[str]]:
         makers[xp] = partial(xp.ones, dtype="float32")
 
     lines = [["call", "tensors", "us"]]
+    if on_gpu:
+        lines.append(["cuLaunchKernel from C++", "none", f"{_bare_microseconds():.2f}"])
     for xp, ones in makers.items():
         tensors = [ones(LENGTH) for _ in range(3)]
         calls = _ricci_calls(*tensors) | (_raw_calls(*tensors) if on_gpu else {}) | _own_calls(xp, *tensors)

@@ -1,0 +1,47 @@
+#include "torch.h"
+
+#include <algorithm>
+
+#include "ricci/value.h"
+
+namespace ricci::python {
+
+bool TorchAccess::is_differentiated(nb::handle tensor) const {
+  static const nb::handle requires_grad = interned("requires_grad");
+  static const nb::handle is_grad_enabled = interned("is_grad_enabled");
+  static const nb::handle forward_ad = interned("forward_ad");
+  static const nb::handle current_level = interned("_current_level");
+  if (nb::getattr(tensor, requires_grad).is(Py_True) && adapter_.attr(is_grad_enabled)().is(Py_True)) return true;
+  return nb::cast<int>(adapter_.attr(forward_ad).attr(current_level)) >= 0 &&
+         adapter_.attr("has_tangent")(tensor).is(Py_True);
+}
+
+bool TorchAccess::is_negated_lazily(nb::handle tensor) {
+  static const nb::handle is_neg = interned("is_neg");
+  return tensor.attr(is_neg)().is(Py_True);
+}
+
+void TorchAccess::note_write(nb::handle tensor) const {
+  static const nb::handle increment_versions = interned("increment_versions");
+  adapter_.attr(increment_versions)(nb::make_tuple(tensor));
+}
+
+nb::object TorchAccess::empty(const DLTensor& wanted, nb::handle shape) const {
+  static const nb::handle empty_on_cpu = interned("empty_on_cpu");
+  static const nb::handle empty_on_gpu = interned("empty_on_gpu");
+  static const nb::handle current_gpu = interned("current_gpu");
+  static const nb::handle dtypes = interned("dtypes");
+  const bool is_on_cpu = wanted.device.device_type == kDLCPU;
+  if (!is_on_cpu && nb::cast<int>(adapter_.attr(current_gpu)()) != wanted.device.device_id) return {};
+
+  const nb::object strides = nb::steal(PyTuple_New(wanted.ndim));
+  std::uint64_t stride = 1;  // It may wrap, but PyTorch then refuses the shape.
+  for (int axis = wanted.ndim - 1; axis >= 0; --axis) {
+    PyTuple_SetItem(strides.ptr(), axis, PyLong_FromUnsignedLongLong(stride));
+    stride *= std::max<std::int64_t>(wanted.shape[axis], 1);
+  }
+  const nb::object dtype = nb::getattr(adapter_, dtypes)[python_name(*from_dlpack(wanted.dtype))];
+  return adapter_.attr(is_on_cpu ? empty_on_cpu : empty_on_gpu)(shape, strides, dtype);
+}
+
+}  // namespace ricci::python
