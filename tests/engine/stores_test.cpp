@@ -145,6 +145,22 @@ TEST(Database, ExportsMergesAndPrunes) {
   EXPECT_TRUE(tuning_records().empty());
 }
 
+// Users keep such files, so these must never be regenerated.
+TEST(Format1, ADatabaseAndAScheduleStillOpen) {
+  const Sandbox sandbox;
+  const fs::path folder = fs::path(RICCI_TEST_FOLDER) / "format_1";
+  EXPECT_EQ(merge_tuning(folder / "tuning.sqlite"), 1);
+  HostTensor ones({300, 200}, Numbers(300 * 200, 1));
+  for (const std::string& schedule : {std::string(), read_file(folder / "rows.schedule")}) {
+    const Executor rows = common_defs()["rows"].compile({ones.view()}, {}, {schedule, "cuda:sm_90"});
+    EXPECT_EQ(rows.kernels().at(0).grid, 100);
+    EXPECT_EQ(rows.kernels().at(0).block, 96);
+    HostTensor sums({300});
+    rows.simulate({ones.view()}, {sums.view()});
+    EXPECT_THAT(sums.values(), Each(200));
+  }
+}
+
 TEST(Database, NeverOverwritesWhatItCannotRead) {
   const Sandbox sandbox;
   const fs::path file = sandbox.cache() / "tuning.sqlite";
