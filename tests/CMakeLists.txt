@@ -18,3 +18,5 @@ foreach(suite IN LISTS layers ITEMS random)
   precompile(test_${suite} precompiled_for_tests.h)
   add_test(NAME ${suite} COMMAND test_${suite} WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
+
+set_property(SOURCE engine/stores_test.cpp PROPERTY COMPILE_DEFINITIONS RICCI_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")

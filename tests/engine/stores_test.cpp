@@ -148,7 +148,7 @@ TEST(Database, ExportsMergesAndPrunes) {
 // Users keep such files, so these must never be regenerated.
 TEST(Format1, ADatabaseAndAScheduleStillOpen) {
   const Sandbox sandbox;
-  const fs::path folder = fs::path(RICCI_TEST_FOLDER) / "format_1";
+  const fs::path folder = fs::path(RICCI_TESTS) / "engine" / "format_1";
   EXPECT_EQ(merge_tuning(folder / "tuning.sqlite"), 1);
   HostTensor ones({300, 200}, Numbers(300 * 200, 1));
   for (const std::string& schedule : {std::string(), read_file(folder / "rows.schedule")}) {

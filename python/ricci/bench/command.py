@@ -39,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="give a measurement up after this long, tuning aside")
     add("--quiet", action="store_true", help="print only failures and the table")
     add("--calls", action="store_true", help="time the host's share of one tiny call, in place of the workloads")
+    add("--changing", action="store_true", help="count compiles and time calls at random sizes, likewise")
     add("--list", action="store_true", help="list the workloads and their shapes")
     add("--report", type=Path, nargs="+", metavar="FILE", help="print the table of earlier results")
 
@@ -143,6 +144,11 @@ def main(options: Namespace) -> int:
         from ricci.bench.calls import call_overheads
 
         print(layout(call_overheads(options.device)))
+        return 0
+    if options.changing:
+        from ricci.bench.changing import changing_sizes
+
+        print(layout(changing_sizes(options.device)))
         return 0
     if options.backward and options.replay:
         raise ricci.Error("--replay takes the schedules of forward passes only")
