@@ -145,16 +145,20 @@ std::string Printer::named_pointer(BufferId buffer, std::uint64_t key, const std
   return indices_.once(mix(key, buffer), define).text;
 }
 
+std::string Printer::pointer_to(BufferId buffer, const Index& offset) {
+  if (offset == 0) return buffer_names_[buffer];
+  return named_pointer(buffer, offset.hash(),
+                       [&] { return buffer_names_[buffer] + " + " + indices_.value(offset).text; });
+}
+
 Printer::Place Printer::place_of(BufferId buffer, const Index& offset) {
   if (kernel_.buffers[buffer].swizzle != 0) return swizzled_place_of(buffer, offset);
-  const Index rest = offset.variable_part();
-  if (rest == 0) return {buffer_names_[buffer], offset.offset()};
-  const auto sum = [&] { return buffer_names_[buffer] + " + " + indices_.value(rest).text; };
-  return {named_pointer(buffer, rest.hash(), sum), offset.offset()};
+  return {pointer_to(buffer, offset.variable_part()), offset.offset()};
 }
 
 Printer::Place Printer::swizzled_place_of(BufferId buffer, const Index& offset) {
   const SwizzledOffset parts(kernel_.buffers[buffer], offset);
+  if (parts.inner == 0) return {pointer_to(buffer, parts.outer), parts.immediate + parts.flips};
   const auto sum = [&] {
     const Value& swizzled = indices_.once(mix(parts.inner.hash(), parts.mask), [&] {
       const Value inner = indices_.value(parts.inner);

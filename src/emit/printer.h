@@ -62,6 +62,7 @@ class Printer {
   using Place = std::pair<std::string, std::int64_t>;
   [[nodiscard]] Place place_of(BufferId buffer, const Index& offset);
   [[nodiscard]] Place swizzled_place_of(BufferId buffer, const Index& offset);
+  [[nodiscard]] std::string pointer_to(BufferId buffer, const Index& offset);
   [[nodiscard]] std::string named_pointer(BufferId buffer, std::uint64_t key, const std::function<std::string()>& make);
   void print_loop(const For& loop);
   void print_branch(const If& branch);

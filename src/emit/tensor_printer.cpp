@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <set>
+#include <utility>
 
 #include "base/overloaded.h"
 #include "index/analysis.h"
@@ -14,7 +15,6 @@ namespace ricci::emitter {
 namespace {
 
 constexpr int warp_threads = 32;
-constexpr int group_threads = 128;
 /// Descriptors count in pieces of 16 bytes.
 constexpr int piece_elements = 8;
 
@@ -64,18 +64,44 @@ std::uint32_t layout_of(const MatrixView& view, const Kernel& kernel) {
 }  // namespace
 
 TensorPrinter::TensorPrinter(const Kernel& kernel, const Target& target)
-    : Printer(kernel, target), group_(Index::variable("warp group", ceil_div(kernel.threads(), group_threads))) {
-  std::set<BufferId> stored;
-  std::set<BufferId> viewed;
+    : Printer(kernel, target), warp_(Index::variable("own warp", ceil_div(kernel.threads(), warp_threads))) {
   for_each_statement(kernel.body, [&](const Statement& statement) {
-    if (const auto* store = statement.as<Store>()) stored.insert(store->buffer);
-    if (const auto* copy = statement.as<AsyncCopy>()) stored.insert(copy->target);
     if (const auto* product = statement.as<GroupProduct>()) {
-      for (const auto& [a, b] : product->steps) viewed.insert({a.value_or(b).buffer, b.buffer});
+      for (const auto& [a, b] : product->steps) viewed_.insert({a.value_or(b).buffer, b.buffer});
     }
+    if (const auto* copy = statement.as<AsyncCopy>()) copied_.insert(copy->target);
   });
-  has_group_products_ = !viewed.empty();
-  stores_operands_ = std::ranges::any_of(viewed, [&](BufferId buffer) { return stored.contains(buffer); });
+  knows_warp_ = !viewed_.empty() || kernel.producer_threads > 0;
+  if (!viewed_.empty()) find_publishers(kernel.body, false);
+}
+
+bool TensorPrinter::find_publishers(const Block& block, bool written) {
+  const auto is_viewed = [&](BufferId buffer) { return viewed_.contains(buffer); };
+  for (const Statement& statement : block) {
+    statement.visit(Overloaded{
+        [&](const Store& it) { written = written || is_viewed(it.buffer); },
+        [&](const AwaitCopies&) { written = written || std::ranges::any_of(copied_, is_viewed); },
+        [&](const Barrier& it) {
+          if (std::exchange(written, false)) publishers_.insert(&it);
+        },
+        [&](const For& it) {
+          written = find_publishers(it.body, find_publishers(it.body, written) || written) || written;
+        },
+        [&](const If& it) {
+          const bool in_first = find_publishers(it.then_block, written);
+          written = find_publishers(it.else_block, written) || in_first;
+        },
+        [](const auto&) {},
+    });
+  }
+  return written;
+}
+
+Index TensorPrinter::by_warp(const Index& index) const {
+  if (!knows_warp_ || in_producer_) return index;
+  const Index lane = Index::variable("own lane", warp_threads);
+  const Index split = substitute(index, kernel_.thread, warp_ * warp_threads + lane);
+  return mentions(split, lane) ? index : split;
 }
 
 std::vector<std::string> TensorPrinter::map_parameters() const {
@@ -89,7 +115,7 @@ std::vector<std::string> TensorPrinter::map_parameters() const {
 void TensorPrinter::print_roles() {
   declare_storage();
   // Only after a shuffle does the compiler know that a warp's threads agree, and use its uniform registers.
-  if (has_group_products_ || kernel_.producer_threads > 0) {
+  if (knows_warp_) {
     out_.line("const u32 warp = __shfl_sync(0xffffffffu, threadIdx.x / 32, 0);");
   }
   print_signals();
@@ -127,15 +153,13 @@ void TensorPrinter::print_producer() {
 
 void TensorPrinter::print_consumers() {
   indices_.define(kernel_.thread, {"threadIdx.x", {DType::uint32}});
-  if (has_group_products_ && kernel_.threads() > group_threads) {
-    indices_.define(group_, {"warp / 4", {DType::uint32}});
-    indices_.bind(kernel_.thread / group_threads, indices_.value(group_));
-  }
+  if (knows_warp_ && warp_.atom() != nullptr) indices_.define(warp_, {"warp", {DType::uint32}});
   print_block(kernel_.body);
 }
 
 void TensorPrinter::print(const Statement& statement) {
   statement.visit(Overloaded{
+      [&](const Let& it) { Printer::print(Let{it.variable, by_warp(it.value)}); },
       [&](const Barrier& it) { print_barrier(it); },
       [&](const Pack& it) {
         const Value pair = call(fmt::format("pair_to_{}", name_of(it.type)), {DType::float32},
@@ -161,7 +185,7 @@ void TensorPrinter::print(const Statement& statement) {
 }
 
 void TensorPrinter::print_barrier(const Barrier& barrier) {
-  if (stores_operands_) out_.line("publish_writes();");
+  if (publishers_.contains(&barrier)) out_.line("publish_writes();");
   if (barrier.cluster) return out_.line("cluster_barrier();");
   out_.line(kernel_.producer_threads > 0 ? fmt::format("body_barrier({});", kernel_.threads()) : "__syncthreads();");
 }
@@ -188,12 +212,10 @@ void TensorPrinter::print_product(const WarpProduct& product) {
 }
 
 std::string TensorPrinter::start_of(const MatrixView& view) {
-  const Index first_thread = kernel_.threads() > group_threads ? group_ * group_threads : 0;
-  const Index elements =
-      substitute(view.offset, kernel_.thread, first_thread) + kernel_.buffers[view.buffer].shared_offset / 2;
+  const Index elements = by_warp(view.offset) + kernel_.buffers[view.buffer].shared_offset / 2;
   const Index pieces = elements / piece_elements + (view.panel_stride / piece_elements << 16);
   const Index rest = pieces.variable_part();
-  const Value& base = indices_.once(hash_of(std::array{rest, group_}), [&] {
+  const Value& base = indices_.once(hash_of(std::array{rest, warp_}), [&] {
     return out_.name("matrix", {"piece_number(shared) + " + indices_.value(rest).grouped(), {DType::uint32}});
   });
   return fmt::format("{} + {}", base.text, pieces.offset());

@@ -1,4 +1,6 @@
 #pragma once
+#include <set>
+
 #include "emit/printer.h"
 
 namespace ricci::emitter {
@@ -30,9 +32,16 @@ class TensorPrinter : public Printer {
   [[nodiscard]] std::string start_of(const MatrixView& view);
   [[nodiscard]] std::string signal_at(const Index& signal);
 
-  Index group_;  ///< The number of this thread's four warps.
-  bool has_group_products_ = false;
-  bool stores_operands_ = false;  ///< Threads, and not only the copy engine, write what a `GroupProduct` reads.
+  /// Finds the barriers that follow a thread's write to what a `GroupProduct` reads. Says whether one is left over.
+  bool find_publishers(const Block& block, bool written);
+  /// In terms of `warp_`, if a warp's threads agree on it.
+  [[nodiscard]] Index by_warp(const Index& index) const;
+
+  Index warp_;
+  bool knows_warp_ = false;
+  std::set<BufferId> viewed_;
+  std::set<BufferId> copied_;
+  std::set<const Barrier*> publishers_;
   bool in_producer_ = false;
 };
 

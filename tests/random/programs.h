@@ -25,4 +25,7 @@ struct RandomProgram {
 /// order of evaluation, so every legal schedule gives nearly the same result. A few have a subscript out of range.
 [[nodiscard]] RandomProgram random_program(std::uint64_t seed, const Limits& limits);
 
+/// Sums of products that tensor cores can run: batched, gated, over windows, chained, or as attention.
+[[nodiscard]] RandomProgram random_products(std::uint64_t seed, const Limits& limits);
+
 }  // namespace ricci::random_tests

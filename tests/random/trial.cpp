@@ -55,12 +55,20 @@ double work_of(const Block& block, const Sizes& sizes) {
   return work;
 }
 
+void count_units(const Schedule& schedule, TensorCoverage& coverage) {
+  for (const KernelSchedule& kernel : schedule.kernels) {
+    coverage.mma += kernel.mma ? 1 : 0;
+    coverage.wgmma += kernel.wgmma ? 1 : 0;
+    coverage.tma += kernel.tma ? 1 : 0;
+  }
+}
+
 class Experiment {
  public:
   explicit Experiment(const Trial& trial)
       : trial_(trial),
         dice_(trial.seed, ~0U),
-        program_(random_program(trial.seed, trial.limits)),
+        program_((trial.products != nullptr ? random_products : random_program)(trial.seed, trial.limits)),
         report_(program_.source) {}
 
   std::optional<std::string> failure() {
@@ -126,7 +134,7 @@ class Experiment {
       report_ = heading;
       const Schedule schedule = tries > 4         ? plain_schedule(graph, trial_.target)
                                 : dice.one_in(40) ? choose_schedule(graph, trial_.target)
-                                                  : random_schedule(graph, trial_.target, dice.engine);
+                                                  : draw_schedule(graph, dice);
       report_ += to_string(schedule);
       if (parse_schedule(to_string(schedule)) != schedule) fail("the schedule's text does not give it back");
       Plan plan = lower(graph, schedule, trial_.target);
@@ -134,7 +142,20 @@ class Experiment {
       for (const Kernel& kernel : plan.kernels) {
         work += static_cast<double>(sizes(kernel.block.extent())) * kernel.threads() * work_of(kernel.body, sizes);
       }
-      if (work <= most_work || tries > 4) return plan;
+      if (work > most_work && tries <= 4) continue;
+      if (trial_.products != nullptr) count_units(schedule, *trial_.products);
+      return plan;
+    }
+  }
+
+  Schedule draw_schedule(const Graph& graph, Dice& dice) const {
+    const bool wants_groups = trial_.target.sm == 90 && dice.one_in(2);
+    for (int tries = 1;; ++tries) {
+      Schedule schedule = random_schedule(graph, trial_.target, dice.engine);
+      const bool suits = std::ranges::any_of(schedule.kernels, [&](const KernelSchedule& kernel) {
+        return wants_groups && tries < 4 ? kernel.wgmma : kernel.uses_tensor_cores();
+      });
+      if (trial_.products == nullptr || suits || tries == 6) return schedule;
     }
   }
 
@@ -146,8 +167,9 @@ class Experiment {
   Graph lay_out() {
     options_.deterministic = dice_.one_in(4);
     const bool dynamic = dice_.one_in(4);
+    const bool dense = dynamic || (trial_.products != nullptr && !dice_.one_in(3));
     for (size_t at = 0; at < specs_.size(); ++at) {
-      if (!dynamic) specs_[at] = random_layout(tensors_[at], dice_);
+      if (!dense) specs_[at] = random_layout(tensors_[at], dice_);
       if (at < program_.inputs.size() && specs_[at].shape.empty()) specs_[at].by_value = dice_.one_in(2);
     }
     std::vector<Spec> typical = dynamic ? with_dynamic_sizes() : specs_;
@@ -218,7 +240,7 @@ class Experiment {
 std::optional<std::string> failure_of(const Trial& trial) { return Experiment(trial).failure(); }
 
 std::string shrunk_failure(Trial trial, std::string failure) {
-  const int attempts = trial.runner == Runner::simulator ? 12 : 2;
+  const int attempts = trial.runner == Runner::simulator && trial.products == nullptr ? 12 : 2;
   const auto still_fails = [&](const auto& change) {
     Trial smaller = trial;
     change(smaller);

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,11 +11,19 @@ namespace ricci::random_tests {
 
 enum class Runner : std::uint8_t { simulator, hardware, compiler_only };
 
+/// How many kernels used each unit.
+struct TensorCoverage {
+  std::atomic<int> mma = 0;
+  std::atomic<int> wgmma = 0;
+  std::atomic<int> tma = 0;
+};
+
 /// One random program, laid out at random, under one random schedule.
 struct Trial {
   std::uint64_t seed;
   Target target;
   Runner runner;
+  TensorCoverage* products = nullptr;  ///< If set, the program is one for tensor cores.
   Limits limits = {};
   bool plain_layout = false;
   int attempt = 0;  ///< Picks the schedule.
