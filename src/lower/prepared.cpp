@@ -71,6 +71,12 @@ Graph insert_copies(Graph graph) {
   return sort_stages(std::move(graph));
 }
 
+std::vector<Index> dense_strides_of(std::span<const Index> shape) {
+  std::vector<Index> strides;
+  for (size_t dim = 0; dim < shape.size(); ++dim) strides.push_back(product(shape.subspan(dim + 1)));
+  return strides;
+}
+
 void find_homes(const Graph& graph, std::vector<Facts>& facts) {
   for (int position = 0; position < std::ssize(graph.arguments); ++position) {
     if (const auto result = graph.arguments[position].result) facts[*result].argument = position;
@@ -94,9 +100,7 @@ void find_homes(const Graph& graph, std::vector<Facts>& facts) {
     own.stored = own.argument >= 0 ? graph.arguments[own.argument].dtype
                  : is_rounded      ? tensor.dtype
                                    : computed(tensor.dtype);
-    if (own.argument >= 0) own.strides = graph.arguments[own.argument].strides;
-    for (size_t dim = own.strides.size(); dim < tensor.shape.size(); ++dim)
-      own.strides.push_back(product(std::span(tensor.shape).subspan(dim + 1)));
+    own.strides = own.argument >= 0 ? graph.arguments[own.argument].strides : dense_strides_of(tensor.shape);
   }
 }
 
@@ -115,6 +119,15 @@ void protect_old_contents(const Graph& graph, std::vector<Facts>& facts) {
   }
 }
 
+/// Row-major, with each row on whole lines of the cache, or on whole vectors if it is short.
+std::vector<Index> aligned_strides(std::vector<Index> shape) {
+  if (shape.size() > 1) {
+    const int granule = shape.back().bounds().high > 256 ? 64 : 8;
+    shape.back() = ceil_div(shape.back(), granule) * granule;
+  }
+  return dense_strides_of(shape);
+}
+
 void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
   for (TensorId id = 0; id < graph.size(); ++id) {
     const auto& stage = graph[id].stage;
@@ -124,7 +137,7 @@ void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
     if (facts[id].matrix && shifted && shifted->weight)
       facts[id].shifted_matrix = as_matrix_form(graph, *shifted->weight);
   }
-  // A temporary that is only ever such a factor may as well be stored in 16 bits.
+  // A temporary that is only ever such a factor may as well be stored in 16 bits, as the copy engine likes it.
   for (TensorId id = 0; id < graph.size(); ++id) {
     const auto is_inside = [&](const Expr& factor) {
       return !(factor->is_read() && factor->tensor == id) &&
@@ -136,8 +149,9 @@ void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
                return std::ranges::any_of(factors, is_inside);
              });
     };
-    if (!facts[id].must_be_stored && std::ranges::all_of(facts[id].consumers, only_multiplies))
-      facts[id].stored = graph[id].dtype;
+    if (facts[id].must_be_stored || !std::ranges::all_of(facts[id].consumers, only_multiplies)) continue;
+    facts[id].stored = graph[id].dtype;
+    facts[id].strides = aligned_strides(graph[id].shape);
   }
 }
 
@@ -238,6 +252,7 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   if (rewrites.flatten) rewritten = flatten_axes(std::move(rewritten));
   if (rewrites.factor) rewritten = factor_sums(std::move(rewritten));
   if (rewrites.separate) rewritten = separate_windows(std::move(rewritten));
+  if (rewrites.repack) rewritten = repack_factors(std::move(rewritten));
   if (rewrites.pieces) rewritten = cut_into_pieces(std::move(rewritten));
   if (rewrites.split > 1) rewritten = split_reductions(std::move(rewritten), rewrites.split);
   rewritten = place_fmas(name_axes(std::move(rewritten)));

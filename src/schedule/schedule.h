@@ -71,6 +71,7 @@ struct KernelSchedule {
   bool one_pass = false;        ///< Sums that depend on a maximum or a mean run in its loop.
   bool split_edges = false;     ///< Blocks that touch no edge run a copy of the body that has no guards.
   bool through_shared = false;  ///< The leader's tile is gathered in shared memory, and stored in order.
+  bool early_loads = false;     ///< What is needed after a loop or a barrier is loaded before it.
   bool exclusive = false;       ///< A scatter's colliding axes stay in one thread, so it needs no atomics.
   /// Sums of 16-bit products run on tensor cores, a warp or four warps at a time. All the axes that have
   /// `lane 8` then share one digit of the lane's number, and those that have `lane 4` the other.
@@ -91,6 +92,7 @@ struct Rewrites {
   bool factor = false;
   bool separate = false;
   bool pieces = false;
+  bool repack = false;
   int split = 1;  ///< Parts into which long reductions are cut.
 
   bool operator==(const Rewrites&) const = default;

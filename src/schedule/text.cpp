@@ -27,6 +27,7 @@ void for_each_setting(auto& schedule, const auto& field)
   field("factor", schedule.rewrites.factor, false);
   field("separate", schedule.rewrites.separate, false);
   field("pieces", schedule.rewrites.pieces, false);
+  field("repack", schedule.rewrites.repack, false);
   field("split", schedule.rewrites.split, 1);
 }
 
@@ -61,6 +62,7 @@ void for_each_setting(auto& kernel, const auto& field)
   field("one_pass", kernel.one_pass, false);
   field("split_edges", kernel.split_edges, false);
   field("through_shared", kernel.through_shared, false);
+  field("early_loads", kernel.early_loads, false);
   field("exclusive", kernel.exclusive, false);
   field("mma", kernel.mma, false);
   field("wgmma", kernel.wgmma, false);

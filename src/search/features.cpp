@@ -214,6 +214,10 @@ class Counter {
     Stream& stream =
         *(kind.stream = &streams_.emplace_back(Stream{
               .buffer = id, .offset = fixed(part), .elements = elements, .share = share_, .is_store = is_store}));
+    // A store that leaves part of a sector alone takes the cache several times as long.
+    const double filled =
+        1.0 * pieces_touched(addresses, elements * bytes) * elements * bytes / (kind.sectors * timing_.sector_bytes);
+    if (is_store) stream.cost = 1 + 4 * (1 - filled);
     double advance = counters_.empty() ? timing_.line_bytes : 0;
     for (const auto& [coefficient, atom] : stream.offset.terms()) {
       if (mentions(*atom, [&](const Atom& leaf) { return changing_.contains(leaf.hash); }))
@@ -294,7 +298,7 @@ class Counter {
     count_access(store.buffer, store.offset, store.guard, store.values.size(), true, tally);
     count_conversion(store.buffer, store.values.size(), 0.5, tally);
     if (store.merge != Reducer::none)
-      kind_of(store.buffer, store.offset, static_cast<int>(store.values.size()), true).stream->is_atomic = true;
+      kind_of(store.buffer, store.offset, static_cast<int>(store.values.size()), true).stream->cost = 2;
     flow(statement, 1);
   }
 
@@ -363,6 +367,11 @@ class Counter {
     bytes *= std::max(1.0, least_row_bytes / (map.box.back() * bytes_of(kernel_.buffers[map.buffer].dtype)));
     stream.requested += bytes * runs_ * target_.lanes / kernel_.threads();
     stream.bypasses_cache = true;
+    // Neighbouring multiprocessors share some of these requests, but a row that straddles two lines makes two.
+    const std::int64_t pitch =
+        map.strides.size() > 1 ? fixed(map.strides.rbegin()[1]).offset() * bytes_of(kernel_.buffers[map.buffer].dtype)
+                               : 0;
+    stream.cost = pitch % timing_.sector_bytes != 0 ? 1.5 : 0.8;
   }
 
   void count(const Arrive& /*arrive*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 3; }
@@ -450,6 +459,7 @@ class Counter {
     const double warps = std::ceil(static_cast<double>(kernel_.threads()) / target_.lanes);
     const double wave = std::min(features.blocks, std::max(1.0, 1024.0 / kernel_.threads()) * target_.cores);
     std::vector<double> by_blocks(kernel_.buffers.size());
+    std::vector<double> scattered(kernel_.buffers.size());  // Main memory is slower to give out short pieces.
     std::vector<double> by_waves(kernel_.buffers.size());
     for (const Stream& stream : streams_) {
       const int bytes = bytes_of(kernel_.buffers[stream.buffer].dtype);
@@ -462,9 +472,10 @@ class Counter {
       const double moved = stream.is_store || stream.bypasses_cache
                                ? requested
                                : std::min(requested, stays ? distinct : distinct * stream.repeats);
-      features.block_bytes += moved * (stream.is_atomic        ? 2
-                                       : stream.bypasses_cache ? 0.8
-                                                               : 1);  // Neighbours share copies.
+      features.block_bytes += moved * stream.cost;
+      const double by_pages =
+          stream.is_gather ? distinct : footprint(stream, stream.spans, bytes, 4 * timing_.line_bytes) * stream.share;
+      scattered[stream.buffer] = std::max(scattered[stream.buffer], 1 - distinct / std::max(by_pages, distinct + 1));
       by_blocks[stream.buffer] += distinct * features.blocks;
 
       Spans in_wave = stream.spans;
@@ -483,7 +494,7 @@ class Counter {
       const double size = bytes_in(kernel_.buffers[id]);
       const double once = std::min(size, by_blocks[id]);
       const double missing = std::clamp(2 * size / static_cast<double>(target_.l2_bytes) - 1, 0.0, 1.0);
-      features.memory_bytes += once + 0.5 * missing * std::max(by_waves[id] - once, 0.0);
+      features.memory_bytes += once * (1 + 0.15 * scattered[id]) + 0.5 * missing * std::max(by_waves[id] - once, 0.0);
     }
   }
 

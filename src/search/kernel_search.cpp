@@ -45,6 +45,7 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
   add(0.15, schedule.leader.unroll);
   add(0.3, schedule.min_blocks + 1);
   add(0.2, 1 + schedule.split_edges);
+  add(0.3, 1 + schedule.early_loads);
   for (const bool flag :
        {schedule.one_pass, schedule.through_shared, schedule.exclusive, schedule.mma, schedule.wgmma, schedule.tma})
     add(0.5, 1 + flag);

@@ -152,6 +152,7 @@ class Mutator {
                              scatters ? 0.3 : 0,
                              space_.target.sm >= 90 && schedule_.depth > 1 ? 0.8 : 0,
                              schedule_.uses_tensor_cores() && space_.target.sm == 90 ? 0.3 : 0,
+                             is_gpu ? 1.0 : 0,
                              axes_.empty() ? 0 : 0.6};
     switch (*dice_.weighted(weights)) {
       case 0: nest_->unroll = dice_.pick({1, 2, 4, 8, 16, 32}); break;
@@ -163,6 +164,7 @@ class Mutator {
       case 6: flip(schedule_.exclusive); break;
       case 7: flip(schedule_.tma); break;
       case 8: std::swap(schedule_.mma, schedule_.wgmma); break;
+      case 9: flip(schedule_.early_loads); break;
       default: {
         Split& split = split_in(*nest_, dice_.among(axes_).name);
         flip(dice_.chance(0.6) ? split.align : split.reverse);

@@ -29,7 +29,7 @@ double operations_in(const Prepared& prepared, TensorId id) {
   return each * points_in(prepared, id) / (prepared.facts[id].matrix ? tensor_core_gain : 1);
 }
 
-/// Storing an element-wise stage pays only if it does some work, and that would be repeated.
+/// Storing an element-wise stage pays only if it does some work, or aligns a factor, that would be repeated.
 bool is_worth_storing(const Prepared& prepared, TensorId id) {
   const Graph& graph = prepared.graph;
   if (prepared.facts[id].in_place) return false;
@@ -40,7 +40,8 @@ bool is_worth_storing(const Prepared& prepared, TensorId id) {
              static_cast<double>(std::ranges::count(reads_in(*graph[consumer].stage), id,
                                                     [](const Expr& read) { return read->tensor; }));
   }
-  return operations_in(prepared, id) > 0 && reads >= 1.5 * points_in(prepared, id);
+  const bool realigns = is_16_bit_float(prepared.facts[id].stored);
+  return (realigns || operations_in(prepared, id) > 0) && reads >= 1.5 * points_in(prepared, id);
 }
 
 }  // namespace
@@ -216,25 +217,63 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
         runs_.push_back(std::move(apart));
     }
   }
-  for (size_t budget = 4 + nodes_.size(); budget > 0;) {
-    const std::vector<Run*> path = shortest_path();
+  size_t budget = 4 + nodes_.size();
+  const auto try_out = [&](const std::vector<Run*>& path, double slack) {
     double bound = 0;
     for (const Run* run : path) bound += run->seconds * (run->scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
-    if (path.empty() || bound > to_beat || std::ranges::all_of(path, &Run::is_searched)) break;
-    for (Run* run : path) {
-      if (std::exchange(run->is_searched, true)) continue;
-      Partition part = assemble(std::span(&run, 1));
-      for (KernelSearch* kernel : part.kernels) {
-        if (kernel->best() != nullptr) continue;
-        for (int round = 0; round < 3 && kernel->best() == nullptr; ++round) kernel->explore(effort / 2, 0);
-        for (int round = 0; round < 2 && kernel->best() != nullptr; ++round) kernel->explore(0, effort / 4);
-      }
-      run->seconds = part.seconds() / part.handicap;
-      budget -= std::min<size_t>(budget, 1);
-    }
+    if (path.empty() || bound > slack * to_beat || std::ranges::all_of(path, &Run::is_searched)) return false;
+    for (Run* run : path) budget -= std::min<size_t>(budget, search_run(*run, effort) ? 1 : 0);
     found.push_back(assemble(path));
     to_beat = std::min(to_beat, 0.8 * found.back().seconds());
+    return true;
+  };
+  // Bounds cannot see what parts and aligned copies gain, so the paths that those are made for get a try regardless.
+  if (rewrites.pieces || rewrites.repack) try_out(prepared_path(), 1.5);
+  if (rewrites.split > 1) try_out(path_of_single_stages(), 1.5);
+  for (bool is_first = true; budget > 0 && try_out(shortest_path(), 1); is_first = false) {
+    if (is_first && nodes_.size() <= always_one_run && found.back().seconds() > 5 * found.back().bound)
+      try_out(path_of_single_stages(), 0.5);
   }
+}
+
+std::vector<Partitioner::Run*> Partitioner::path_of_single_stages() {
+  std::vector<Run*> path;
+  for (Run& run : runs_) {
+    if (run.end == run.begin + 1) path.push_back(&run);
+  }
+  return path;
+}
+
+/// A kernel for the copy or the pieces of each input, and then one for the rest.
+std::vector<Partitioner::Run*> Partitioner::prepared_path() {
+  std::vector<Run*> path;
+  const auto source = [&](size_t node) { return prepared.facts[nodes_[node]].producers; };
+  const auto prepares = [&](size_t node) {
+    const Facts& facts = prepared.facts[nodes_[node]];
+    return !facts.must_be_stored && is_elementwise(prepared.graph[nodes_[node]]) && source(node).size() == 1 &&
+           prepared.facts[source(node).front()].is_present;
+  };
+  for (size_t begin = 0; begin < nodes_.size(); begin = path.back()->end) {
+    size_t end = prepares(begin) ? begin + 1 : nodes_.size();
+    while (end < nodes_.size() && prepares(end) && source(end) == source(begin)) ++end;
+    const auto run =
+        std::ranges::find_if(runs_, [&](const Run& each) { return each.begin == begin && each.end == end; });
+    if (run == runs_.end()) return {};
+    path.push_back(&*run);
+  }
+  return path;
+}
+
+bool Partitioner::search_run(Run& run, int effort) {
+  if (std::exchange(run.is_searched, true)) return false;
+  const Partition part = assemble(std::array{&run});
+  for (KernelSearch* kernel : part.kernels) {
+    if (kernel->best() != nullptr) continue;
+    for (int round = 0; round < 3 && kernel->best() == nullptr; ++round) kernel->explore(effort / 2, 0);
+    for (int round = 0; round < 2 && kernel->best() != nullptr; ++round) kernel->explore(0, effort / 4);
+  }
+  run.seconds = part.seconds() / part.handicap;
+  return true;
 }
 
 void Partitioner::share_findings() {

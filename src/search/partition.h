@@ -61,7 +61,11 @@ class Partitioner {
   [[nodiscard]] std::vector<bool> in_memory_before(size_t node) const;
   [[nodiscard]] std::vector<std::vector<TensorId>> group(const std::vector<TensorId>& stored) const;
   [[nodiscard]] Run make_run(size_t begin, size_t end, bool grouped) const;
+  /// Says whether that was still to be done.
+  bool search_run(Run& run, int effort);
   [[nodiscard]] std::vector<Run*> shortest_path();
+  [[nodiscard]] std::vector<Run*> path_of_single_stages();
+  [[nodiscard]] std::vector<Run*> prepared_path();
   [[nodiscard]] Partition assemble(std::span<Run* const> path);
   KernelSearch& kernel_for(const std::vector<TensorId>& written, const std::vector<bool>& in_memory);
   [[nodiscard]] double bytes_in(TensorId id) const;

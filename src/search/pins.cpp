@@ -26,9 +26,9 @@ void apply_pins(const KernelSchedule& pins, KernelSchedule& schedule) {
   for (const auto number : {&KernelSchedule::depth, &KernelSchedule::min_blocks}) {
     if (pins.*number != KernelSchedule{}.*number) schedule.*number = pins.*number;
   }
-  for (const auto flag :
-       {&KernelSchedule::one_pass, &KernelSchedule::split_edges, &KernelSchedule::through_shared,
-        &KernelSchedule::exclusive, &KernelSchedule::mma, &KernelSchedule::wgmma, &KernelSchedule::tma}) {
+  for (const auto flag : {&KernelSchedule::one_pass, &KernelSchedule::split_edges, &KernelSchedule::through_shared,
+                          &KernelSchedule::early_loads, &KernelSchedule::exclusive, &KernelSchedule::mma,
+                          &KernelSchedule::wgmma, &KernelSchedule::tma}) {
     schedule.*flag = schedule.*flag || pins.*flag;
   }
 }

@@ -241,6 +241,7 @@ KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   KernelSchedule schedule = space.bare();
   schedule.one_pass = space.has_dependent_sum && dice.chance(0.6);
   schedule.split_edges = dice.chance(0.15);
+  schedule.early_loads = dice.chance(0.4);
   schedule.through_shared = dice.chance(0.15);
 
   const double shares_work = dice.pick({0, 1, 1, 2}) / 2.0;

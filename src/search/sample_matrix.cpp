@@ -39,10 +39,11 @@ class MatrixSampler {
     stage_operands();
     // Under a mask the last rows tend to see the most, and should start first.
     split_in(schedule_.leader, rows_).reverse = dice_.chance(0.8);
-    schedule_.through_shared = dice_.chance(0.35);
+    schedule_.through_shared = dice_.chance(0.5);
+    schedule_.early_loads = dice_.chance(0.5);
     schedule_.depth = dice_.pick({2, 3, 3, 4, 4, 5});
     schedule_.tma = space_.target.sm >= 90 && dice_.chance(schedule_.wgmma ? 0.75 : 0.25);
-    schedule_.min_blocks = dice_.pick({1, 1, 1, 2});
+    schedule_.min_blocks = dice_.pick({1, 1, 1, 1, 2});
     schedule_.leader.unroll = schedule_.staged.empty() ? dice_.pick({1, 2, 4}) : 1;
     return schedule_;
   }
@@ -152,12 +153,13 @@ class MatrixSampler {
 
   void stage_operands() {
     if (schedule_.mma && dice_.chance(0.15)) return;
-    const double others = dice_.pick({0, 1, 1, 2, 2}) / 2.0;
+    const double others = dice_.pick({0, 1, 2, 2}) / 2.0;
     for (const bool is_right : {true, false}) {
       for (const auto& tensor : space_.stageable) {
         const bool is_stored = space_.in_memory[tensor.id];
         if (right_operands_.contains(tensor.id) != is_right || (!is_stored && !is_right)) continue;
-        if (is_right ? (is_stored || schedule_.wgmma) : dice_.chance(others * (tensor.reuse >= 2 ? 1 : 0.3)))
+        if (is_right ? (is_stored || schedule_.wgmma)
+                     : dice_.chance(space_.is_minor(tensor.id) ? 0.3 * others : std::max(others, 0.5)))
           add_staging(space_, schedule_, tensor, dice_);
       }
     }

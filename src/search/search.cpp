@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "graph/rewrite/rewrite.h"
 #include "graph/rewrite/stages.h"
 #include "lower/legality.h"
 #include "search/partition.h"
@@ -145,6 +146,11 @@ class Search {
     if (target_.sm >= 80 && target_.sm % 10 == 0 &&
         std::ranges::any_of(usual.tensors, [&](const Tensor& tensor) { return may_gain_from_pieces(usual, tensor); }))
       list.push_back(in_pieces);
+    Rewrites repacked = usual_rewrites;
+    repacked.repack = true;
+    if (target_.sm >= 80 && std::ranges::any_of(usual.arguments, has_misaligned_rows) &&
+        partitioner_for(repacked).prepared.graph.size() > usual.size())
+      list.push_back(repacked);
     return list;
   }
 
@@ -184,8 +190,8 @@ Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Ta
 Schedule random_schedule(const Graph& graph, const Target& target, std::mt19937_64& random) {
   Dice dice(random());
   for (int attempt = 0; attempt < 4; ++attempt) {
-    const Rewrites rewrites{dice.chance(0.7), dice.chance(0.7), dice.chance(0.7), dice.chance(0.3),
-                            dice.pick({1, 1, 2, 3})};
+    const Rewrites rewrites{dice.chance(0.7), dice.chance(0.7), dice.chance(0.7),
+                            dice.chance(0.3), dice.chance(0.3), dice.pick({1, 1, 2, 3})};
     Partitioner partitioner(prepare(graph, rewrites), rewrites, target);
     const Partition partition = partitioner.random(dice);
     Schedule schedule{rewrites};

@@ -22,8 +22,8 @@ struct Stream {
   double repeats = 1;    ///< Steps of the loops around it that it does not depend on.
   double requested = 0;  ///< Bytes in the sectors that one warp asks for, in all.
   double share = 1;      ///< Of the blocks that run it.
+  double cost = 1;       ///< Of each of its bytes to the second-level cache, beside a plain load's.
   bool is_store = false;
-  bool is_atomic = false;
   bool is_gather = false;
   bool bypasses_cache = false;  ///< The first-level one.
 };

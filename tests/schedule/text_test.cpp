@@ -8,8 +8,8 @@ namespace {
 
 using testing::HasSubstr;
 
-constexpr std::string_view every_setting = R"(schedule 1: flatten, factor, separate, pieces, split 8
-kernel Y: unroll 2, depth 3, min_blocks 2, one_pass, split_edges, through_shared, exclusive, mma, wgmma, tma
+constexpr std::string_view every_setting = R"(schedule 1: flatten, factor, separate, pieces, repack, split 8
+kernel Y: unroll 2, depth 3, min_blocks 2, one_pass, split_edges, through_shared, early_loads, exclusive, mma, wgmma, tma
   axis m: cluster 2, serial 3, warp 4, register 5, lane 6, vector 7, align, reverse
   axis n
   also Z: unroll 4

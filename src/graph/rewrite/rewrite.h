@@ -33,6 +33,11 @@ namespace ricci {
 /// product as the six products of pieces that matter. Tensor cores can then run it.
 [[nodiscard]] Graph cut_into_pieces(Graph graph);
 
+/// Puts a copy between each 16-bit input with misaligned rows and the matrix products that it is a factor of.
+/// If the copy is stored, its rows are aligned.
+[[nodiscard]] Graph repack_factors(Graph graph);
+[[nodiscard]] bool has_misaligned_rows(const Argument& argument);
+
 /// Gives one name to the axes of different stages that run over the same data, and different names to
 /// the others. A schedule splits axes by name, so stages that agree on a name can share loops and loads.
 [[nodiscard]] Graph name_axes(Graph graph);

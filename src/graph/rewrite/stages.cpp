@@ -89,7 +89,7 @@ Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage) {
   return Expr::read(add_stage(graph, name, dtype, stage, graph[origin].label), dtype, stage.axes);
 }
 
-Graph sort_stages(Graph graph) {
+Graph sort_stages(Graph graph, std::span<const TensorId> first) {
   std::vector<TensorId> order;
   std::vector<bool> placed(graph.size());
   const auto place = [&](const auto& self, TensorId id) -> void {
@@ -98,6 +98,7 @@ Graph sort_stages(Graph graph) {
     for (const TensorId producer : producers_of(graph[id])) self(self, producer);
     order.push_back(id);
   };
+  for (const TensorId id : first) place(place, id);
   for (const Argument& argument : graph.arguments) {
     if (argument.result) place(place, *argument.result);
   }

@@ -30,6 +30,7 @@ namespace ricci {
 Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage);
 
 /// Puts producers before their consumers, and drops the stages that no result needs.
-[[nodiscard]] Graph sort_stages(Graph graph);
+/// The tensors in `first` come as early as they can.
+[[nodiscard]] Graph sort_stages(Graph graph, std::span<const TensorId> first = {});
 
 }  // namespace ricci

@@ -46,7 +46,8 @@ struct Scope {
   bool collective = false;  ///< unless others need them.
   std::string steps = {};   ///< The axis under whose name boxes can be staged in this loop.
   ScopeId prefetch = no_scope;
-  std::vector<ScopeId> fills = {};  ///< Of shared memory. They run first,
+  std::vector<Value> loads = {};    ///< From global memory, to start before all else.
+  std::vector<ScopeId> fills = {};  ///< Of shared memory. They run next,
   std::vector<ScopeId> inner = {};  ///< then these,
   std::vector<Value> effects = {};  ///< and then these stores.
   std::vector<Value> begun = {};    ///< Carries that start before this loop.

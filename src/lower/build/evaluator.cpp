@@ -24,7 +24,13 @@ Value Evaluator::read(TensorId id, const Point& point) {
 }
 
 Value Evaluator::produce(TensorId id, const Point& point) {
-  if (builder.in_memory[id]) return builder.load_global(id, point);
+  if (builder.in_memory[id]) {
+    const Value value = builder.load_global(id, point);
+    const FlowNode& load = builder.flow[value];
+    if (builder.schedule.early_loads && nest.owns_block && load.operands.empty())
+      builder.flow.scopes[load.scope].loads.push_back(value);
+    return value;
+  }
   const Stage& stage = *builder.graph[id].stage;
   return stage.reducer == Reducer::none ? evaluate(stage.body, enter(id, point)) : reductions_->reduce(id, point);
 }

@@ -70,6 +70,7 @@ class Linearizer {
     const Scope& scope = flow_.scopes[id];
     progress_[id] = Progress::open;
     blocks_[id].insert(blocks_[id].end(), scope.lets.begin(), scope.lets.end());
+    for (const Value load : scope.loads) place(load);
     for (const ScopeId child : scope.fills) run(child);
     for (const ScopeId child : scope.inner) run(child);
     for (const Value effect : scope.effects) place_effect(effect, id);
