@@ -226,7 +226,10 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
     // SIMD lanes are fastest side by side.
     if (!target.is_gpu() && split[Level::lane] > 1) split[Level::registers] *= std::exchange(split[Level::vector], 1);
     split.align = split.align && target.is_gpu() && split[Level::vector] > 1 && axis.extent % split[Level::vector] != 0;
-    const std::int64_t reach = axis.extent + (split.align ? split[Level::vector] - 1 : 0);
+    std::int64_t reach = axis.extent + (split.align ? split[Level::vector] - 1 : 0);
+    constexpr int matrix_depth = 16;
+    if (schedule.wgmma && axis.is_reduced && split[Level::lane] == 4 && reach > matrix_depth / 2)
+      reach = ceil_div(reach, matrix_depth) * matrix_depth;
     for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
       const bool is_in_fours = schedule.wgmma && level == Level::warp && split[Level::lane] == 8;
       if (axis.is_fixed && !is_in_fours)

@@ -9,6 +9,16 @@
 
 namespace ricci {
 
+namespace {
+
+/// A sum of `exp(x - max x)` lies between 1 and the number of its terms.
+bool is_sum_of_shares(const Builder& builder, const Expr& expr) {
+  return expr->is_read() && expr->outside == Outside::never && builder.facts(expr->tensor).shifted &&
+         !builder.facts(expr->tensor).shifted->weight;
+}
+
+}  // namespace
+
 Evaluator::Evaluator(Builder& builder, const BoundNest& nest)
     : builder(builder), nest(nest), reductions_(std::make_unique<Reductions>(*this)) {
   memo_.reserve(2048);
@@ -74,6 +84,8 @@ Value Evaluator::evaluate(const Expr& expr, const StagePoint& frame) {
       const auto condition = expr->is(Op::select) ? builder.flow.constant_of(operands.front()) : std::nullopt;
       if (condition) return evaluate(expr->operands[condition->bits != 0 ? 1 : 2], frame);
     }
+    if (expr->is(Op::divide) && is_sum_of_shares(builder, expr->operands[1]))
+      return builder.math.divide_by_moderate(operands[0], operands[1]);
     return builder.math.apply(expr->op, expr->type, std::move(operands));
   });
 }

@@ -62,6 +62,11 @@ Value Math::divide(Value dividend, Value divisor) {
     dividend = flow_.apply(Op::multiply, {dividend, scale});
     divisor = flow_.apply(Op::multiply, {divisor, scale});
   }
+  return divide_by_moderate(dividend, divisor);
+}
+
+Value Math::divide_by_moderate(Value dividend, Value divisor) {
+  if (!is_gpu_ || flow_[divisor].type != DType::float32) return flow_.apply(Op::divide, {dividend, divisor});
   return flow_.apply(Op::multiply, {dividend, flow_.apply(Op::approx_reciprocal, {divisor})});
 }
 

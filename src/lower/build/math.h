@@ -14,6 +14,8 @@ class Math {
 
   /// `type` is the language's, which may be a 16-bit one.
   Value apply(Op op, DType type, std::vector<Value> operands);
+  /// For a divisor that is neither subnormal nor near overflow.
+  Value divide_by_moderate(Value dividend, Value divisor);
   /// `exp(scale * x)`.
   Value exp(Value x, double scale = 1);
 
