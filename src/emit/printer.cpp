@@ -160,7 +160,7 @@ Printer::Place Printer::swizzled_place_of(BufferId buffer, const Index& offset) 
   const SwizzledOffset parts(kernel_.buffers[buffer], offset);
   if (parts.inner == 0) return {pointer_to(buffer, parts.outer), parts.immediate + parts.flips};
   const auto sum = [&] {
-    const Value& swizzled = indices_.once(mix(parts.inner.hash(), parts.mask), [&] {
+    const Value& swizzled = indices_.once(mix(mix('s', parts.mask), parts.inner.hash()), [&] {
       const Value inner = indices_.value(parts.inner);
       return out_.name("swizzled", {fmt::format("{0} ^ ({0} >> 3 & {1})", inner.grouped(), parts.mask), inner.type});
     });

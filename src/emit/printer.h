@@ -22,7 +22,7 @@ class Printer {
 
   /// Prints one statement. A language takes the kinds that it knows, and hands the rest to this one.
   virtual void print(const Statement& statement);
-  void print_block(const Block& block);
+  virtual void print_block(const Block& block);
   /// The long-lived registers, and the pointers into `shared`, which is an array of bytes.
   void declare_storage();
 

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <utility>
 
+#include "base/hash.h"
 #include "base/overloaded.h"
 #include "index/analysis.h"
 #include "lower/passes/statements.h"
@@ -59,6 +59,25 @@ class Operands {
 std::uint32_t layout_of(const MatrixView& view, const Kernel& kernel) {
   const unsigned mode = 8 - std::countr_zero(static_cast<unsigned>(kernel.buffers[view.buffer].swizzle));
   return static_cast<std::uint32_t>(view.group_stride / piece_elements) | mode << 30U;
+}
+
+/// How many of the first statements are products by warp groups that need nothing of one another.
+size_t independent_products(std::span<const Statement> statements) {
+  std::set<Register> written;
+  std::set<Register> used;
+  size_t count = 0;
+  for (; count < statements.size(); ++count) {
+    const auto* product = statements[count].as<GroupProduct>();
+    if (product == nullptr ||
+        std::ranges::any_of(product->operands, [&](Register it) { return written.contains(it); }) ||
+        std::ranges::any_of(product->results, [&](Register it) { return used.contains(it); })) {
+      break;
+    }
+    written.insert(product->results.begin(), product->results.end());
+    used.insert(product->results.begin(), product->results.end());
+    used.insert(product->operands.begin(), product->operands.end());
+  }
+  return count;
 }
 
 }  // namespace
@@ -157,6 +176,18 @@ void TensorPrinter::print_consumers() {
   print_block(kernel_.body);
 }
 
+void TensorPrinter::print_block(const Block& block) {
+  for (std::span<const Statement> rest = block; !rest.empty();) {
+    const size_t products = independent_products(rest);
+    if (products > 0) {
+      print_products(rest.first(products));
+    } else {
+      print(rest.front());
+    }
+    rest = rest.subspan(std::max<size_t>(products, 1));
+  }
+}
+
 void TensorPrinter::print(const Statement& statement) {
   statement.visit(Overloaded{
       [&](const Let& it) { Printer::print(Let{it.variable, by_warp(it.value)}); },
@@ -168,7 +199,6 @@ void TensorPrinter::print(const Statement& statement) {
       },
       [&](const LoadMatrices& it) { print_matrices(it); },
       [&](const WarpProduct& it) { print_product(it); },
-      [&](const GroupProduct& it) { print_product(it); },
       [&](const TensorCopy& it) { print_copy(it); },
       [&](const Arrive& it) {
         const std::string signal = signal_at(it.signal);
@@ -215,40 +245,44 @@ std::string TensorPrinter::start_of(const MatrixView& view) {
   const Index elements = by_warp(view.offset) + kernel_.buffers[view.buffer].shared_offset / 2;
   const Index pieces = elements / piece_elements + (view.panel_stride / piece_elements << 16);
   const Index rest = pieces.variable_part();
-  const Value& base = indices_.once(hash_of(std::array{rest, warp_}), [&] {
+  const Value& base = indices_.once(mix('m', rest.hash()), [&] {
     return out_.name("matrix", {"piece_number(shared) + " + indices_.value(rest).grouped(), {DType::uint32}});
   });
   return fmt::format("{} + {}", base.text, pieces.offset());
 }
 
-/// One `asm` statement holds it all, so that the compiler can put nothing between the products.
-void TensorPrinter::print_product(const GroupProduct& product) {
-  std::span<const Register> given = product.operands;
-  if (product.accumulates) {
-    for (size_t at = 0; at < product.results.size(); ++at) {
-      if (product.results[at] != given[at]) assign(product.results[at], read(given[at]));
-    }
-    given = given.subspan(product.results.size());
-  }
-  declare(product.results);
-
+/// One `asm` statement holds them all, so that the compiler can put nothing between them.
+void TensorPrinter::print_products(std::span<const Statement> statements) {
   Operands operands;
-  const std::string sums = operands.outputs(product.accumulates ? "+f" : "=f", product.results);
+  std::vector<std::string> sums;
+  for (const Statement& statement : statements) {
+    const GroupProduct& product = *statement.as<GroupProduct>();
+    for (size_t at = 0; product.accumulates && at < product.results.size(); ++at) {
+      if (product.results[at] != product.operands[at]) assign(product.results[at], read(product.operands[at]));
+    }
+    declare(product.results);
+    sums.push_back(operands.outputs(product.accumulates ? "+f" : "=f", product.results));
+  }
+
   std::vector<std::string> lines;
   const auto describe = [&](std::string_view name, const MatrixView& view) {
     const std::string start = operands.input("r", start_of(view));
     lines.push_back(fmt::format("mov.b64 {}, {{{}, {:#x}}};", name, start, layout_of(view, kernel_)));
   };
-  for (bool adds = product.accumulates; const auto& [a, b] : product.steps) {
-    if (a) describe("a", *a);
-    describe("b", b);
-    const std::string left = a ? "a" : operands.inputs("r", given.first(4));
-    if (!a) given = given.subspan(4);
-    lines.push_back(
-        fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, {5}{6:d};",
-                    2 * product.results.size(), in_ptx(product.type), sums, left, adds,
-                    a ? fmt::format("{:d}, ", a->transposed) : "", b.transposed));
-    adds = true;
+  for (size_t at = 0; at < statements.size(); ++at) {
+    const GroupProduct& product = *statements[at].as<GroupProduct>();
+    auto fragments = std::span(product.operands).subspan(product.accumulates ? product.results.size() : 0);
+    for (bool adds = product.accumulates; const auto& [a, b] : product.steps) {
+      if (a) describe("a", *a);
+      describe("b", b);
+      const std::string left = a ? "a" : operands.inputs("r", fragments.first(4));
+      if (!a) fragments = fragments.subspan(4);
+      lines.push_back(
+          fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, b, {4:d}, 1, 1, {5}{6:d};",
+                      2 * product.results.size(), in_ptx(product.type), sums[at], left, adds,
+                      a ? fmt::format("{:d}, ", a->transposed) : "", b.transposed));
+      adds = true;
+    }
   }
   out_.line(R"(asm volatile("{ .reg .b64 a, b; wgmma.fence.sync.aligned;")");
   for (const std::string& line : lines) out_.line(fmt::format(R"(  "{}")", line));

@@ -11,6 +11,7 @@ class TensorPrinter : public Printer {
   TensorPrinter(const Kernel& kernel, const Target& target);
 
   void print(const Statement& statement) override;
+  void print_block(const Block& block) override;
 
   /// These follow `parameters()`.
   [[nodiscard]] std::vector<std::string> map_parameters() const;
@@ -25,7 +26,7 @@ class TensorPrinter : public Printer {
   void print_barrier(const Barrier& barrier);
   void print_matrices(const LoadMatrices& load);
   void print_product(const WarpProduct& product);
-  void print_product(const GroupProduct& product);
+  void print_products(std::span<const Statement> statements);
   void print_copy(const TensorCopy& copy);
 
   /// The low half of a view's descriptor.

@@ -131,6 +131,13 @@ TEST_P(TensorBoxes, HaveZerosBeyondEachEdge) {
   expect_result(k, expected, height, width);
 }
 
+TEST(TensorSource, TellsASwizzledOffsetFromAPointerAtThatOffset) {
+  KernelBuilder k(hopper(), 1, 32);
+  const BufferId tile = k.swizzled(256, half, 32);
+  for (int at = 0; at < 10; ++at) k.add(AsyncCopy{tile, k.thread * 8, k.output(256, half), k.thread * 8, 8});
+  EXPECT_NO_THROW(compile_afresh(k.plan()));
+}
+
 TEST(TensorSource, SharesSwizzledPointersBetweenAccesses) {
   KernelBuilder k(hopper(), 1, 32);
   const BufferId tile = k.swizzled(64 * 64, half, 128);

@@ -61,6 +61,26 @@ TEST_P(Export, ReportsABadSubscript) {
   EXPECT_THAT(failure, testing::ContainsRegex("\\bT\\b"));
 }
 
+TEST_P(Export, DescribesTensorsToTheCopyEngine) {
+  const Function linear = define("def f(half(M,K) X, half(N,K) W) -> (Y) { Y(m,n) +=! X(m,k) * W(n,k) }")["f"];
+  const Spec spec{{64, 128}, DType::float16};
+  const char* const schedule = R"(schedule 1
+kernel Y: depth 2, wgmma, tma
+  axis m: warp 4, register 2, lane 8
+  axis n: register 8, lane 4, vector 2
+  axis k: register 8, lane 4, vector 2
+  shared X: at k
+  shared W: at k
+)";
+  const CpuCode code = build(linear.compile({spec, spec}, {}, {.schedule = schedule, .target = "cuda:sm_90"}));
+  EXPECT_THAT(read_file(sandbox / "generated/exported.c"), HasSubstr("ricci_map(map_1"));
+  if (!on_gpu() || queue->gpu()->target.sm != 90) GTEST_SKIP() << "built, but not run: it needs cuda:sm_90";
+  const TestTensor twos = filled({64, 128}, 2, DType::float16);
+  TestTensor sums = junk({64, 64}, DType::float16);
+  EXPECT_EQ(call(code, nullptr, twos.data(), twos.data(), sums.data()), "");
+  EXPECT_THAT(sums.values(), testing::Each(512));
+}
+
 TEST(ExportForAGpu, BuildsWithoutOne) {
   const Sandbox sandbox;
   const Executor softmax = common_defs()["softmax"].compile({Spec{{8, 100}}}, {}, {.target = "cuda:sm_90"});

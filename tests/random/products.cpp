@@ -20,11 +20,11 @@ class Products {
 
   RandomProgram run() {
     type_ = dice_.one_in(10) ? DType::float32 : dice_.pick({DType::float16, DType::bfloat16});
-    is_odd_ = dice_.one_in(3);
+    is_odd_ = dice_.one_in(4);
     batch_ = dice_.pick<Axes>({"", "", "", "b", "b", "bh"});
     for (const char axis : Axes("bhg")) sizes_[axis] = dice_.pick({1, 2, 2, 3});
     for (const char axis : Axes("mn")) choose_size(axis, {8, 16, 24, 40, 64, 64, 72, 128, 128, 136, 200});
-    for (const char axis : Axes("kj")) choose_size(axis, {8, 16, 32, 32, 48, 64, 64, 80, 128, 200});
+    for (const char axis : Axes("kj")) choose_size(axis, {8, 16, 32, 48, 64, 80, 128, 136, 192, 200, 264});
     // The interpreter is slow, so each batch axis shortens another.
     const std::vector<char> axes = dice_.shuffled<char>({'m', 'n', 'k', 'j'});
     for (const char axis : std::span(axes).first(batch_.size()))

@@ -149,14 +149,18 @@ class Experiment {
   }
 
   Schedule draw_schedule(const Graph& graph, Dice& dice) const {
-    const bool wants_groups = trial_.target.sm == 90 && dice.one_in(2);
-    for (int tries = 1;; ++tries) {
+    if (trial_.products == nullptr) return random_schedule(graph, trial_.target, dice.engine);
+    const auto wanted =
+        trial_.target.sm == 90
+            ? dice.pick({&KernelSchedule::mma, &KernelSchedule::wgmma, &KernelSchedule::tma, &KernelSchedule::tma})
+            : &KernelSchedule::mma;
+    std::optional<Schedule> next_best;
+    for (int tries = 0; tries < 10; ++tries) {
       Schedule schedule = random_schedule(graph, trial_.target, dice.engine);
-      const bool suits = std::ranges::any_of(schedule.kernels, [&](const KernelSchedule& kernel) {
-        return wants_groups && tries < 4 ? kernel.wgmma : kernel.uses_tensor_cores();
-      });
-      if (trial_.products == nullptr || suits || tries == 6) return schedule;
+      if (std::ranges::any_of(schedule.kernels, wanted)) return schedule;
+      if (!next_best || std::ranges::any_of(schedule.kernels, &KernelSchedule::uses_tensor_cores)) next_best = schedule;
     }
+    return *next_best;
   }
 
   [[nodiscard]] Graph build(std::span<const Spec> specs) const {

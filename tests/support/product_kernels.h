@@ -243,10 +243,18 @@ inline ProductKernel pipelined_product(const Target& target, const ProductCase& 
                            })}};
 
   const std::vector<Register> sums = k.zeros(columns / 2);
-  GroupProduct product{sums, sums, true, {}, it.type};
-  for (int at = 0; at < 64; at += 16)
-    product.steps.push_back({a.view(k.thread / 128 * 64, at, slot), b.view(0, at, slot)});
-  k.add(For{step, 0, step.extent(), {AwaitPhase{slot, step / slots % 2}, product, Arrive{slots + slot}}});
+  const int part = columns == 64 && !b.transposed ? 32 : columns;  // So that two products also run side by side.
+  k.add(For{step, 0, step.extent(), k.nested([&] {
+              k.add(AwaitPhase{slot, step / slots % 2});
+              for (int first = 0; first < columns; first += part) {
+                const std::vector<Register> own(sums.begin() + first / 2, sums.begin() + (first + part) / 2);
+                GroupProduct product{own, own, true, {}, it.type};
+                for (int at = 0; at < 64; at += 16)
+                  product.steps.push_back({a.view(k.thread / 128 * 64, at, slot), b.view(first, at, slot)});
+                k.add(product);
+              }
+              k.add(Arrive{slots + slot});
+            })});
   k.add(Barrier{});
   k.store_sums(sums, batch, row, column);
   return k;
