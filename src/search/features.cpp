@@ -40,7 +40,6 @@ class Counter {
       : kernel_(kernel),
         graph_(graph),
         target_(target),
-        timing_(timing_of(target)),
         lanes_(kernel.thread),
         samples_(kernel.thread),
         ready_(kernel.registers.size()),
@@ -71,7 +70,7 @@ class Counter {
     features.producer_threads = kernel_.producer_threads;
     features.body_registers = kernel_.body_registers;
     features.registers = live_registers(kernel_) + std::min(static_cast<double>(most_addresses_), 20.0);
-    add_traffic(features);
+    add_traffic(kernel_, graph_, target_, streams_, grid_, features);
     return features;
   }
 
@@ -138,8 +137,8 @@ class Counter {
   }
 
   void count(const Compute& compute, const Statement& statement, Tally& tally) {
-    const Instruction instruction = instruction_for(compute.op, kernel_.registers[compute.result],
-                                                    kernel_.registers[compute.operands.back()], target_);
+    const Instruction instruction =
+        instruction_for(compute.op, kernel_.registers[compute.result], kernel_.registers[compute.operands.back()]);
     tally.work.add(instruction.work, 1);
     if (instruction.work.issued == 0) tally.statements -= 1;
     for (const Register operand : compute.operands)
@@ -154,12 +153,12 @@ class Counter {
   void count(const IndexValue& value, const Statement& statement, Tally& tally) {
     count_index(value.index, tally);
     tally.work.add({.issued = 1, .logic = 1}, 1);
-    flow(statement, timing_.arithmetic);
+    flow(statement, timing::arithmetic);
   }
 
   void count(const Test& test, const Statement& statement, Tally& tally) {
     count_guard(test.guard, tally);
-    flow(statement, timing_.arithmetic);
+    flow(statement, timing::arithmetic);
   }
 
   void count(const Let& let, const Statement& /*statement*/, Tally& tally) {
@@ -207,46 +206,43 @@ class Counter {
     LaneValues addresses = lanes_(fixed(part));
     for (std::int64_t& address : addresses) address *= bytes;
     kind.passes = passes_for(addresses, elements * bytes, buffer.space);
-    kind.latency = timing_.shared;
+    kind.latency = timing::shared;
     if (buffer.space != Space::global) return kind;
 
-    kind.sectors = pieces_touched(addresses, timing_.sector_bytes);
+    kind.sectors = pieces_touched(addresses, timing::sector_bytes);
     Stream& stream =
         *(kind.stream = &streams_.emplace_back(Stream{
               .buffer = id, .offset = fixed(part), .elements = elements, .share = share_, .is_store = is_store}));
     // A store that leaves part of a sector alone takes the cache several times as long.
     const double filled =
-        1.0 * pieces_touched(addresses, elements * bytes) * elements * bytes / (kind.sectors * timing_.sector_bytes);
+        1.0 * pieces_touched(addresses, elements * bytes) * elements * bytes / (kind.sectors * timing::sector_bytes);
     if (is_store) stream.cost = 1 + 4 * (1 - filled);
-    double advance = counters_.empty() ? timing_.line_bytes : 0;
+    double advance = counters_.empty() ? timing::line_bytes : 0;
     for (const auto& [coefficient, atom] : stream.offset.terms()) {
       if (mentions(*atom, [&](const Atom& leaf) { return changing_.contains(leaf.hash); }))
         advance += std::abs(static_cast<double>(coefficient)) * bytes;
     }
     for_each_leaf(stream.offset, [&](const Atom& leaf) {
       if (spans_.contains(leaf.hash)) stream.spans[leaf.hash] = spans_[leaf.hash];
-      stream.is_gather = stream.is_gather || from_data_.contains(leaf.hash);
+      if (from_data_.contains(leaf.hash)) stream.ranges[leaf.hash] = static_cast<double>(leaf.bounds.high) + 1;
+      stream.is_gather = !stream.ranges.empty();
     });
     const bool has_alias =
         mentions(stream.offset, LeafFilter([&](const Atom& leaf) { return aliases_.contains(leaf.hash); }));
     for (const auto& [counter, trips] : counters_)
       stream.repeats *= has_alias || mentions(stream.offset, counter) ? 1 : trips;
-    kind.latency = timing_.shared + std::min(1.0, advance / timing_.sector_bytes) * miss_latency(buffer);
+    kind.latency = timing::shared + std::min(1.0, advance / timing::sector_bytes) * miss_latency(buffer);
     return kind;
-  }
-
-  double bytes_in(const Buffer& buffer) const {
-    return static_cast<double>(typical(graph_, buffer.size)) * bytes_of(buffer.dtype);
   }
 
   /// Once the first wave of blocks has run, a tensor that is much smaller than the kernel's largest is in the cache.
   double miss_latency(const Buffer& buffer) const {
     double largest = 0;
-    for (const Buffer& other : kernel_.buffers) largest = std::max(largest, bytes_in(other));
+    for (const Buffer& other : kernel_.buffers) largest = std::max(largest, bytes_in(graph_, other));
     const double waves =
         static_cast<double>(typical(graph_, kernel_.block.extent())) * kernel_.threads() / (1024.0 * target_.cores);
-    return timing_.cache +
-           (timing_.memory - timing_.cache) * std::clamp(std::max(bytes_in(buffer) / largest, 1 / waves), 0.0, 1.0);
+    return timing::cache + (timing::memory - timing::cache) *
+                               std::clamp(std::max(bytes_in(graph_, buffer) / largest, 1 / waves), 0.0, 1.0);
   }
 
   double count_access(BufferId buffer, const Index& offset, const Guard& guard, size_t elements, bool is_store,
@@ -259,7 +255,7 @@ class Counter {
     (kind.stream != nullptr ? tally.work.cached : tally.work.shared) += kind.passes;
     if (kind.stream == nullptr) return kind.latency;
     kind.stream->constants.insert(offset.offset());
-    kind.stream->requested += kind.sectors * timing_.sector_bytes * runs_;
+    kind.stream->requested += kind.sectors * timing::sector_bytes * runs_;
     double known = start_;
     if (kind.stream->is_gather)
       for_each_leaf(offset, [&](const Atom& leaf) {
@@ -276,7 +272,7 @@ class Counter {
   void count(const Load& load, const Statement& statement, Tally& tally) {
     const double latency =
         count_access(load.buffer, load.offset, load.guard, load.results.size() * (load.packed ? 2 : 1), false, tally) +
-        (load.cluster_rank ? timing_.cache : 0);
+        (load.cluster_rank ? timing::cache : 0);
     count_conversion(load.buffer, load.results.size(), load.packed ? 0 : 1, tally);
     if (load.cluster_rank) tally.work.shared += 3 * static_cast<double>(load.results.size());
     for (const Register each : load.results) sources_[each] = &load.offset;
@@ -287,7 +283,7 @@ class Counter {
     unmet_ = std::max(unmet_, latency);
     // The compiler keeps only so many loads in flight.
     constexpr double registers_in_flight = 96;
-    tally.latency += (latency - timing_.shared) *
+    tally.latency += (latency - timing::shared) *
                      static_cast<double>(load.results.size() * bytes_of(kernel_.buffers[load.buffer].dtype)) / 4 /
                      registers_in_flight;
   }
@@ -311,18 +307,18 @@ class Counter {
 
   void count(const Shuffle& /*shuffle*/, const Statement& statement, Tally& tally) {
     tally.work.add({.issued = 1, .shared = 1}, 1);
-    flow(statement, timing_.shared);
+    flow(statement, timing::shared);
   }
 
   void count(const Barrier& barrier, const Statement& /*statement*/, Tally& tally) {
     tally.work.add({.issued = 1, .barriers = 1}, 1);
     stalls_ += runs_ * std::exchange(unmet_, 0);
-    wait(barrier.cluster ? 2 * timing_.cache : timing_.barrier);
+    wait(barrier.cluster ? 2 * timing::cache : timing::barrier);
   }
 
   void count(const Pack& /*pack*/, const Statement& statement, Tally& tally) {
     tally.work.add({.issued = 1, .logic = 1}, 1);
-    flow(statement, timing_.arithmetic);
+    flow(statement, timing::arithmetic);
   }
 
   void count(const LoadMatrices& load, const Statement& statement, Tally& tally) {
@@ -332,13 +328,13 @@ class Counter {
       rows[lane] = 2 * rows[lane % 8] + 4096 * static_cast<std::int64_t>(lane / 8);
     const double passes = kernel_.buffers[load.buffer].swizzle > 0 ? 1 : shared_passes(rows, 16) / 4.0;
     tally.work.add({.issued = 1, .shared = passes * static_cast<double>(load.results.size())}, 1);
-    flow(statement, timing_.shared);
+    flow(statement, timing::shared);
   }
 
   void count(const WarpProduct& /*product*/, const Statement& statement, Tally& tally) {
     const double slowdown = target_.sm == 90 ? 1.5 : 1;  // Only four warps together reach its full rate.
     tally.work.add({.issued = 1, .matrix = 16 * 8 * 16 * slowdown}, 1);
-    flow(statement, timing_.shared);
+    flow(statement, timing::shared);
   }
 
   void count(const GroupProduct& product, const Statement& /*statement*/, Tally& tally) {
@@ -347,7 +343,7 @@ class Counter {
       tally.work.add(
           {.issued = 2, .matrix = 16 * 16 * std::max(columns, 32.0), .shared = columns / 16 + (step.a ? 4 : 0)}, 1);
     tally.statements += static_cast<double>(product.steps.size()) * 3;
-    wait(4 * timing_.shared);
+    wait(4 * timing::shared);
   }
 
   /// The producer's work is not the body's, but its bytes count.
@@ -371,7 +367,7 @@ class Counter {
     const std::int64_t pitch =
         map.strides.size() > 1 ? fixed(map.strides.rbegin()[1]).offset() * bytes_of(kernel_.buffers[map.buffer].dtype)
                                : 0;
-    stream.cost = pitch % timing_.sector_bytes != 0 ? 1.5 : 0.8;
+    stream.cost = pitch % timing::sector_bytes != 0 ? 1.5 : 0.8;
   }
 
   void count(const Arrive& /*arrive*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 3; }
@@ -380,7 +376,7 @@ class Counter {
     tally.work.add({.issued = 4, .barriers = 1}, 1);
     steps_ahead_ = static_cast<int>(await.signal.bounds().high - await.signal.bounds().low);
     is_pipelined_ = true;
-    wait(timing_.barrier);
+    wait(timing::barrier);
   }
 
   void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
@@ -415,11 +411,11 @@ class Counter {
     const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
     double latency = step.latency -
                      (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / std::sqrt(copies * std::min(copies, 2.0))));
-    if (is_pipelined_) latency = std::max(latency, timing_.memory / steps_ahead_ - step.work.issued * timing_.issue);
-    wait(trips * (latency + timing_.branch / copies) +
-         (is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? timing_.memory : 0));
+    if (is_pipelined_) latency = std::max(latency, timing::memory / steps_ahead_ - step.work.issued * timing::issue);
+    wait(trips * (latency + timing::branch / copies) +
+         (is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? timing::memory : 0));
     stalls_ +=
-        is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? std::get<1>(outer) * timing_.memory : 0;
+        is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? std::get<1>(outer) * timing::memory : 0;
     unmet_ = 0;
     tally.work.add(step.work, trips);
     tally.work.add({.issued = 3, .logic = 2}, trips / copies);
@@ -449,59 +445,15 @@ class Counter {
       const Tally arm = walk(*block);
       tally.work.add(arm.work, by_warps);
       tally.statements += arm.statements;
-      if (arm.latency > timing_.shared) wait(arm.latency * by_warps);
+      if (arm.latency > timing::shared) wait(arm.latency * by_warps);
       std::tie(runs_, share_) = before;
     }
     is_prefetching_ = outer;
   }
 
-  void add_traffic(Features& features) const {
-    const double warps = std::ceil(static_cast<double>(kernel_.threads()) / target_.lanes);
-    const double wave = std::min(features.blocks, std::max(1.0, 1024.0 / kernel_.threads()) * target_.cores);
-    std::vector<double> by_blocks(kernel_.buffers.size());
-    std::vector<double> scattered(kernel_.buffers.size());  // Main memory is slower to give out short pieces.
-    std::vector<double> by_waves(kernel_.buffers.size());
-    for (const Stream& stream : streams_) {
-      const int bytes = bytes_of(kernel_.buffers[stream.buffer].dtype);
-      const double requested = stream.requested * warps;
-      const double distinct =
-          stream.is_gather
-              ? requested
-              : std::min(requested, footprint(stream, stream.spans, bytes, timing_.sector_bytes) * stream.share);
-      const bool stays = distinct * wave / target_.cores < static_cast<double>(target_.l1_bytes) / 2;
-      const double moved = stream.is_store || stream.bypasses_cache
-                               ? requested
-                               : std::min(requested, stays ? distinct : distinct * stream.repeats);
-      features.block_bytes += moved * stream.cost;
-      const double by_pages =
-          stream.is_gather ? distinct : footprint(stream, stream.spans, bytes, 4 * timing_.line_bytes) * stream.share;
-      scattered[stream.buffer] = std::max(scattered[stream.buffer], 1 - distinct / std::max(by_pages, distinct + 1));
-      by_blocks[stream.buffer] += distinct * features.blocks;
-
-      Spans in_wave = stream.spans;
-      double stride = 1;
-      for (auto digit = grid_.rbegin(); digit != grid_.rend(); ++digit) {
-        const auto extent = static_cast<double>(typical(graph_, digit->extent()));
-        in_wave[digit->atom()->hash] = std::clamp(wave / std::exchange(stride, stride * extent), 1.0, extent);
-      }
-      by_waves[stream.buffer] +=
-          stream.is_gather
-              ? requested * features.blocks
-              : std::min(distinct * wave, footprint(stream, in_wave, bytes, 2 * timing_.sector_bytes) * stream.share) *
-                    features.blocks / wave;
-    }
-    for (size_t id = 0; id < kernel_.buffers.size(); ++id) {
-      const double size = bytes_in(kernel_.buffers[id]);
-      const double once = std::min(size, by_blocks[id]);
-      const double missing = std::clamp(2 * size / static_cast<double>(target_.l2_bytes) - 1, 0.0, 1.0);
-      features.memory_bytes += once * (1 + 0.15 * scattered[id]) + 0.5 * missing * std::max(by_waves[id] - once, 0.0);
-    }
-  }
-
   const Kernel& kernel_;
   const Graph& graph_;
   const Target& target_;
-  Timing timing_;
   std::vector<Index> symbols_;
   std::vector<Index> typical_sizes_;
   Lanes lanes_;    // The first warp, at the first step of every loop.

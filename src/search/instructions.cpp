@@ -4,20 +4,8 @@
 
 namespace ricci {
 
-Timing timing_of(const Target& /*target*/) {
-  return {.issue = 1.3,
-          .arithmetic = 4,
-          .branch = 12,
-          .barrier = 40,
-          .shared = 30,
-          .cache = 280,
-          .memory = 750,
-          .sector_bytes = 32,
-          .line_bytes = 128};
-}
-
-Instruction instruction_for(Op op, DType result, DType operand, const Target& target) {
-  const double latency = timing_of(target).arithmetic;
+Instruction instruction_for(Op op, DType result, DType operand) {
+  const double latency = timing::arithmetic;
   const bool is_double = operand == DType::float64 || result == DType::float64;
   const auto arithmetic = [&](double count) -> Instruction {
     const double width = bytes_of(operand) == 8 && !is_double ? 2 : 1;

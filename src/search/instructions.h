@@ -4,27 +4,25 @@
 
 namespace ricci {
 
-/// Latencies in cycles, and the sizes in which memory moves.
-struct Timing {
-  double issue;  ///< Between two instructions of one warp.
-  double arithmetic;
-  double branch;
-  double barrier;
-  double shared;  ///< And the first-level cache.
-  double cache;   ///< The second-level one.
-  double memory;
-  int sector_bytes;
-  int line_bytes;
-};
-
-[[nodiscard]] Timing timing_of(const Target& target);
+/// A GPU's latencies in cycles, and the sizes in which its memory moves.
+namespace timing {
+constexpr double issue = 1.3;  ///< Between two instructions of one warp.
+constexpr double arithmetic = 4;
+constexpr double branch = 12;
+constexpr double barrier = 40;
+constexpr double shared = 30;  ///< And the first-level cache.
+constexpr double cache = 280;  ///< The second-level one.
+constexpr double memory = 750;
+constexpr int sector_bytes = 32;
+constexpr int line_bytes = 128;
+}  // namespace timing
 
 struct Instruction {
   Work work;
   double latency;
 };
 
-[[nodiscard]] Instruction instruction_for(Op op, DType result, DType operand, const Target& target);
+[[nodiscard]] Instruction instruction_for(Op op, DType result, DType operand);
 
 /// How many turns of the load and store unit one access takes.
 [[nodiscard]] double passes_for(const LaneValues& addresses, int bytes, Space space);

@@ -11,10 +11,13 @@ class Mutator {
       : space_(space), schedule_(schedule), dice_(dice) {}
 
   void mutate() {
-    constexpr std::array moves{
-        std::pair(&Mutator::resize_factor, 6.0),     std::pair(&Mutator::move_between_levels, 4.0),
-        std::pair(&Mutator::move_between_axes, 4.0), std::pair(&Mutator::restage, 2.5),
-        std::pair(&Mutator::change_setting, 3.5),    std::pair(&Mutator::reorder, 0.7)};
+    constexpr std::array moves{std::pair(&Mutator::resize_factor, 6.0),
+                               std::pair(&Mutator::move_between_levels, 4.0),
+                               std::pair(&Mutator::move_between_axes, 4.0),
+                               std::pair(&Mutator::restage, 2.5),
+                               std::pair(&Mutator::change_setting, 3.5),
+                               std::pair(&Mutator::reorder, 0.7),
+                               std::pair(&Mutator::slice, 0.4)};
     std::array<double, moves.size()> weights{};
     std::ranges::transform(moves, weights.begin(), [](const auto& move) { return move.second; });
     choose_nest();
@@ -176,6 +179,17 @@ class Mutator {
     if (nest_->splits.size() < 2) return;
     const size_t at = dice_.below(nest_->splits.size() - 1);
     std::swap(nest_->splits[at], nest_->splits[at + 1 + dice_.below(nest_->splits.size() - at - 1)]);
+  }
+
+  /// Has the whole grid take one slice of an axis after another, so that each slice can stay in the cache.
+  void slice() {
+    if (nest_ != &schedule_.leader || schedule_.uses_tensor_cores() || !space_.target.is_gpu() || axes_.empty()) return;
+    const auto sliced = std::ranges::find(nest_->splits, dice_.among(axes_).name, &Split::axis);
+    std::rotate(nest_->splits.begin(), sliced, sliced + 1);
+    Split& first = nest_->splits.front();
+    first[Level::serial] = first[Level::registers] = 1;
+    first[Level::lane] = std::max(1, first[Level::lane] / dice_.pick({1, 2, 2, 4}));
+    for (Split& other : std::span(nest_->splits).subspan(1)) other[Level::warp] *= std::exchange(other[Level::lane], 1);
   }
 
   /// A tile that covered a reduced axis goes on covering it, at the expense of another factor.

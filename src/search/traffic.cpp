@@ -4,7 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "index/analysis.h"
+#include "graph/rewrite/stages.h"
+#include "search/instructions.h"
 
 namespace ricci {
 namespace {
@@ -37,7 +38,78 @@ double span_of(const Atom& atom, const Spans& spans) {
   return std::min(span, static_cast<double>(atom.bounds.high) - static_cast<double>(atom.bounds.low) + 1);
 }
 
+/// The spans of a stream's variables in so many consecutive blocks.
+Spans spans_in_wave(const Graph& graph, const Stream& stream, std::span<const Index> grid, double blocks) {
+  Spans spans = stream.spans;
+  spans.insert(stream.ranges.begin(), stream.ranges.end());
+  double stride = 1;
+  for (auto digit = grid.rbegin(); digit != grid.rend(); ++digit) {
+    const auto extent = static_cast<double>(typical(graph, digit->extent()));
+    spans[digit->atom()->hash] = std::clamp(blocks / std::exchange(stride, stride * extent), 1.0, extent);
+  }
+  return spans;
+}
+
+/// The bytes of one buffer that the whole grid asks for.
+struct Demand {
+  double by_blocks = 0;  // If no two blocks shared any.
+  double by_waves = 0;   // If only those that run together did.
+  double scattered = 0;  // How far it comes in short pieces, which main memory is slower to give out.
+  double gathered_from = 0;
+};
+
 }  // namespace
+
+double bytes_in(const Graph& graph, const Buffer& buffer) {
+  return static_cast<double>(typical(graph, buffer.size)) * bytes_of(buffer.dtype);
+}
+
+void add_traffic(const Kernel& kernel, const Graph& graph, const Target& target, const std::deque<Stream>& streams,
+                 std::span<const Index> grid, Features& features) {
+  const double warps = std::ceil(static_cast<double>(kernel.threads()) / target.lanes);
+  const double wave = std::min(features.blocks, std::max(1.0, 1024.0 / kernel.threads()) * target.cores);
+  std::vector<Demand> demands(kernel.buffers.size());
+  double gathered = 0;
+  for (const Stream& stream : streams) {
+    const Buffer& buffer = kernel.buffers[stream.buffer];
+    const auto touched = [&](const Spans& spans, int granule) {
+      return footprint(stream, spans, bytes_of(buffer.dtype), granule) * stream.share;
+    };
+    const double requested = stream.requested * warps;
+    const double distinct =
+        stream.is_gather ? requested : std::min(requested, touched(stream.spans, timing::sector_bytes));
+    const bool stays = distinct * wave / target.cores < static_cast<double>(target.l1_bytes) / 2;
+    const bool is_cached = !stream.is_store && !stream.bypasses_cache;
+    features.block_bytes +=
+        stream.cost * (is_cached ? std::min(requested, distinct * (stays ? 1 : stream.repeats)) : requested);
+
+    Demand& demand = demands[stream.buffer];
+    const Spans in_wave = spans_in_wave(graph, stream, grid, wave);
+    demand.by_blocks += distinct * features.blocks;
+    if (stream.is_gather) {
+      demand.gathered_from =
+          std::clamp(touched(in_wave, timing::line_bytes), demand.gathered_from, bytes_in(graph, buffer));
+      gathered += requested * features.blocks * stream.cost;
+    } else {
+      demand.by_waves += std::min(distinct * wave, touched(in_wave, 2 * timing::sector_bytes)) * features.blocks / wave;
+      demand.scattered = std::max(demand.scattered,
+                                  1 - distinct / std::max(touched(stream.spans, 4 * timing::line_bytes), distinct + 1));
+    }
+  }
+
+  const auto cache = static_cast<double>(target.l2_bytes);
+  double range = 1;
+  for (size_t id = 0; id < demands.size(); ++id) {
+    const double size = bytes_in(graph, kernel.buffers[id]);
+    const double once = std::min(size, demands[id].by_blocks);
+    const double missing = std::clamp(2 * size / cache - 1, 0.0, 1.0);
+    features.memory_bytes +=
+        once * (1 + 0.15 * demands[id].scattered) + 0.5 * missing * std::max(demands[id].by_waves - once, 0.0);
+    range += demands[id].gathered_from;
+  }
+  // Gathers hit in the cache as often as what they range over fits. Each half of it keeps its own copy.
+  features.memory_bytes += gathered * std::max(0.0, 1 - 0.6 * cache / range);
+}
 
 Pieces pieces_of(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes) {
   std::vector<Run> runs;

@@ -1,11 +1,11 @@
 #pragma once
-#include <map>
+#include <deque>
 #include <set>
 #include <unordered_map>
 
 #include "base/target.h"
 #include "graph/graph.h"
-#include "lower/kernel.h"
+#include "search/features.h"
 
 namespace ricci {
 
@@ -25,6 +25,7 @@ struct Stream {
   double cost = 1;       ///< Of each of its bytes to the second-level cache, beside a plain load's.
   bool is_store = false;
   bool is_gather = false;
+  Spans ranges = {};            ///< Of its variables that come from data.
   bool bypasses_cache = false;  ///< The first-level one.
 };
 
@@ -38,5 +39,12 @@ struct Pieces {
 
 /// The bytes in the distinct sectors that a stream touches.
 [[nodiscard]] double footprint(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes);
+
+[[nodiscard]] double bytes_in(const Graph& graph, const Buffer& buffer);
+
+/// Sets the bytes that a GPU kernel moves at each level. `grid` has the digits of the block's number, the slowest
+/// first.
+void add_traffic(const Kernel& kernel, const Graph& graph, const Target& target, const std::deque<Stream>& streams,
+                 std::span<const Index> grid, Features& features);
 
 }  // namespace ricci
