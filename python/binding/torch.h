@@ -19,6 +19,9 @@ class TorchAccess {
   [[nodiscard]] nb::object empty(const DLTensor& wanted, nb::handle shape) const;
 
  private:
+  /// The same for every tensor type, so it can be kept for good.
+  [[nodiscard]] nb::handle member(const char* name) const { return nb::getattr(adapter_, name).release(); }
+
   nb::handle adapter_;
 };
 
