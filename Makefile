@@ -30,6 +30,7 @@ test: configure $(VENV)/test.installed $(on_gpu)
 	$(python) -m pytest --numprocesses auto
 
 # clang-tidy gets a build folder of its own, since it can read only clang's precompiled headers.
+# GCC 12's std::stable_sort calls a deprecated function, which clang blames on the caller.
 lint: module $(VENV)/lint.installed
 	@$(call install_packages,$(LINT_PACKAGES))
 	@clang-format-19 --dry-run --Werror $(sources)
@@ -37,7 +38,7 @@ lint: module $(VENV)/lint.installed
 	ruff format --check .
 	mypy
 	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python)
-	run-clang-tidy-19 -quiet -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
+	run-clang-tidy-19 -quiet -extra-arg=-Wno-deprecated-declarations -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
 
 format: $(VENV)/lint.installed
 	@clang-format-19 -i $(sources)

@@ -98,7 +98,7 @@ int pieces_touched(const LaneValues& addresses, int granule) {
   LaneValues pieces = addresses;
   for (std::int64_t& piece : pieces) piece = floor_div(piece, granule);
   std::ranges::sort(pieces);
-  return static_cast<int>(std::unique(pieces.begin(), pieces.end()) - pieces.begin());
+  return static_cast<int>(pieces.size() - std::ranges::unique(pieces).size());
 }
 
 }  // namespace ricci

@@ -27,6 +27,14 @@ constexpr std::array passes{
     join_lane_runs,  // Only accesses whose guards agree.
 };
 
+std::vector<std::string> fault_messages(const Graph& graph) {
+  std::vector<std::string> messages;
+  for (const Tensor& tensor : graph.tensors)
+    messages.push_back(
+        fmt::format("a subscript of {} is out of range", tensor.label.empty() ? tensor.name : tensor.label));
+  return messages;
+}
+
 /// Gives each buffer its place in the plan. Temporaries that are never live together share one.
 void assign_storage(const Graph& graph, Plan& plan) {
   std::map<int, size_t> last_use;
@@ -50,9 +58,7 @@ void assign_storage(const Graph& graph, Plan& plan) {
         plan.storage.push_back({Storage::Kind::argument, name});
       } else if (name == status_storage(graph)) {
         plan.storage.push_back({Storage::Kind::status});
-        for (const Tensor& tensor : graph.tensors)
-          plan.faults.push_back(
-              fmt::format("a subscript of {} is out of range", tensor.label.empty() ? tensor.name : tensor.label));
+        plan.faults = fault_messages(graph);
       } else {
         plan.storage.push_back({Storage::Kind::workspace});
         auto slot = std::ranges::find_if(slots, [&](const Slot& each) { return each.busy_until < at; });

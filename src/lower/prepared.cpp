@@ -1,9 +1,11 @@
 #include "lower/prepared.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "graph/rewrite/mask.h"
@@ -97,9 +99,8 @@ void find_homes(const Graph& graph, std::vector<Facts>& facts) {
     const bool is_rounded =
         is_elementwise(tensor) && own.home == id && is_16_bit_float(tensor.dtype) &&
         tensor.stage->body->is(tensor.dtype == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16);
-    own.stored = own.argument >= 0 ? graph.arguments[own.argument].dtype
-                 : is_rounded      ? tensor.dtype
-                                   : computed(tensor.dtype);
+    own.stored = is_rounded ? tensor.dtype : computed(tensor.dtype);
+    if (own.argument >= 0) own.stored = graph.arguments[own.argument].dtype;
     own.strides = own.argument >= 0 ? graph.arguments[own.argument].strides : dense_strides_of(tensor.shape);
   }
 }
@@ -140,8 +141,8 @@ void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
   // A temporary that is only ever such a factor may as well be stored in 16 bits, as the copy engine likes it.
   for (TensorId id = 0; id < graph.size(); ++id) {
     const auto is_inside = [&](const Expr& factor) {
-      return !(factor->is_read() && factor->tensor == id) &&
-             std::ranges::any_of(reads_in(factor), [&](const Expr& read) { return read->tensor == id; });
+      const bool is_itself = factor->is_read() && factor->tensor == id;
+      return !is_itself && std::ranges::any_of(reads_in(factor), [&](const Expr& read) { return read->tensor == id; });
     };
     const auto only_multiplies = [&](TensorId consumer) {
       const auto& form = facts[consumer].matrix;
@@ -177,10 +178,10 @@ std::vector<CheckedRead> checked_reads(const Stage& stage) {
     visit(formula, [&](const Expr& expr) { order.push_back(expr); });
     if (std::ranges::none_of(order, [](const Expr& expr) { return expr->outside == Outside::checked; })) continue;
     std::map<std::uint64_t, Expr> chosen{{formula->hash, always}};
-    for (auto user = order.rbegin(); user != order.rend(); ++user) {
-      const ExprNode& node = **user;
+    for (const Expr& user : std::views::reverse(order)) {
+      const ExprNode& node = *user;
       const Expr reached = chosen.at(node.hash);
-      if (node.outside == Outside::checked) checks.push_back({*user, reached});
+      if (node.outside == Outside::checked) checks.push_back({user, reached});
       for (size_t at = 0; at < node.operands.size(); ++at) {
         Expr path = reached;
         if (node.is(Op::select) && at > 0)

@@ -38,7 +38,10 @@ struct Facts {
   std::vector<CheckedRead> checks;
 
   /// The reduction that it need not wait for, in one pass; else -1.
-  [[nodiscard]] TensorId runs_beside() const { return shifted ? shifted->top : centred ? centred->total : -1; }
+  [[nodiscard]] TensorId runs_beside() const {
+    if (shifted) return shifted->top;
+    return centred ? centred->total : -1;
+  }
 };
 
 /// A graph as schedules speak of it: rewritten, with its axes named.

@@ -1,6 +1,7 @@
 #include "lower/print.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 

@@ -99,7 +99,7 @@ class Line {
     constexpr std::string_view separators = " \t:,";
     rest_.remove_prefix(std::min(rest_.find_first_not_of(separators), rest_.size()));
     if (rest_.empty()) return std::nullopt;
-    const std::string word(rest_.substr(0, rest_.find_first_of(separators)));
+    std::string word(rest_.substr(0, rest_.find_first_of(separators)));
     rest_.remove_prefix(word.size());
     if (word.find("\u00a0") != std::string::npos) refuse("this line has a non-breaking space; type a plain one");
     return word;

@@ -14,7 +14,7 @@ constexpr double reachable_bandwidth = 0.92;
 
 /// Resources overlap, but never perfectly: the result is the largest time, or a little more if others come close.
 double overlap(double sharpness, std::initializer_list<double> times) {
-  const double largest = std::max(std::max(times), 1e-30);
+  const double largest = std::max(times) + 1e-30;
   double sum = 0;
   for (const double time : times) sum += std::pow(time / largest, sharpness);
   return largest * std::pow(sum, 1 / sharpness);
@@ -22,7 +22,8 @@ double overlap(double sharpness, std::initializer_list<double> times) {
 
 /// Multiply-adds that one multiprocessor's tensor cores sustain in a cycle.
 double matrix_rate(const Target& target) {
-  return target.sm == 90 || target.sm == 100 ? 1800 : target.sm == 80 ? 1024 : 256;
+  if (target.sm == 90 || target.sm == 100) return 1800;
+  return target.sm == 80 ? 1024 : 256;
 }
 
 /// Registers, spills and the blocks that fit in a multiprocessor.

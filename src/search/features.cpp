@@ -290,7 +290,10 @@ class Counter {
 
   void count(const Store& store, const Statement& statement, Tally& tally) {
     const bool reports = kernel_.buffers[store.buffer].size == 1 && store.contended && store.merge == Reducer::none;
-    if (reports) return tally.work.add({.issued = 1}, 1);
+    if (reports) {
+      tally.work.add({.issued = 1}, 1);
+      return;
+    }
     count_access(store.buffer, store.offset, store.guard, store.values.size(), true, tally);
     count_conversion(store.buffer, store.values.size(), 0.5, tally);
     if (store.merge != Reducer::none)
@@ -370,7 +373,7 @@ class Counter {
     stream.cost = pitch % timing::sector_bytes != 0 ? 1.5 : 0.8;
   }
 
-  void count(const Arrive& /*arrive*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 3; }
+  static void count(const Arrive& /*arrive*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 3; }
 
   void count(const AwaitPhase& await, const Statement& /*statement*/, Tally& tally) {
     tally.work.add({.issued = 4, .barriers = 1}, 1);
@@ -379,7 +382,9 @@ class Counter {
     wait(timing::barrier);
   }
 
-  void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) { tally.work.issued += 1; }
+  static void count(const CommitCopies& /*commit*/, const Statement& /*statement*/, Tally& tally) {
+    tally.work.issued += 1;
+  }
 
   void count(const AwaitCopies& await, const Statement& /*statement*/, Tally& /*tally*/) {
     if (is_pipelined_) {

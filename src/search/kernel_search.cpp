@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/parallel.h"
@@ -51,7 +52,8 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
     add(0.5, 1 + flag);
   for (const auto& tensor : space.stageable) {
     const auto staging = std::ranges::find(schedule.staged, space.prepared.graph[tensor.id].name, &Staging::tensor);
-    add(space.is_minor(tensor.id) ? 0.15 : 0.5, staging == schedule.staged.end() ? 1 : staging->innermost < 0 ? 2 : 3);
+    const bool is_staged = staging != schedule.staged.end();
+    add(space.is_minor(tensor.id) ? 0.15 : 0.5, 1 + is_staged + (is_staged && staging->innermost >= 0));
   }
   const KernelSchedule bare = space.bare();
   for (const AxisUse& axis : space.axes_of(bare.leader, bare)) {

@@ -1,3 +1,6 @@
+#include <ranges>
+#include <utility>
+
 #include "lower/passes/statements.h"
 #include "search/features.h"
 
@@ -34,15 +37,15 @@ class Liveness {
   }
 
   void walk(const Block& block) {
-    for (auto statement = block.rbegin(); statement != block.rend(); ++statement) {
-      if (const auto* loop = statement->as<For>()) {
+    for (const Statement& statement : std::views::reverse(block)) {
+      if (const auto* loop = statement.as<For>()) {
         hold_through(loop->body);
         hold_through(loop->body);  // What a step needs is live all through the step before.
-      } else if (const auto* branch = statement->as<If>()) {
+      } else if (const auto* branch = statement.as<If>()) {
         walk_both(*branch);
       } else {
-        for_each_result(*statement, [&](Register each) { set(each, false); });
-        for_each_operand(*statement, [&](Register each) { set(each, true); });
+        for_each_result(statement, [&](Register each) { set(each, false); });
+        for_each_operand(statement, [&](Register each) { set(each, true); });
         most_ = std::max(most_, count_);
       }
     }
@@ -55,7 +58,10 @@ class Liveness {
   }
 
   void walk_both(const If& branch) {
-    if (branch.else_block.empty() || branch.then_block.empty()) return walk(branch.then_block);
+    if (branch.else_block.empty() || branch.then_block.empty()) {
+      walk(branch.then_block);
+      return;
+    }
     const std::vector<char> after = live_;
     const int count = count_;
     walk(branch.else_block);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "search/space.h"
 
@@ -122,7 +123,8 @@ class Mutator {
       const bool is_unrolled = level == Level::registers || level == Level::vector;
       const AxisUse& other = dice_.among(axes_);
       const bool as_vector = nest_ != &schedule_.leader || (!schedule_.uses_tensor_cores() && dice_.chance(0.5));
-      split_in(*nest_, other.name)[is_unrolled ? (as_vector ? Level::vector : Level::registers) : level] *= factor;
+      const Level unrolled = as_vector ? Level::vector : Level::registers;
+      split_in(*nest_, other.name)[is_unrolled ? unrolled : level] *= factor;
     }
   }
 
@@ -132,7 +134,10 @@ class Mutator {
     const auto staged = std::ranges::find(schedule_.staged, space_.prepared.graph[tensor.id].name, &Staging::tensor);
     nest_ = &schedule_.leader;
     axes_.clear();
-    if (staged == schedule_.staged.end()) return add_staging(space_, schedule_, tensor, dice_);
+    if (staged == schedule_.staged.end()) {
+      add_staging(space_, schedule_, tensor, dice_);
+      return;
+    }
     const auto rank = static_cast<int>(space_.prepared.graph[tensor.id].shape.size());
     if (rank > 1 && dice_.chance(0.3)) {
       staged->innermost = static_cast<int>(dice_.below(rank)) - 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "graph/rewrite/stages.h"
 #include "lower/build/build_kernel.h"
@@ -22,7 +23,7 @@ double operations_in(const Prepared& prepared, TensorId id) {
   const Stage& stage = *prepared.graph[id].stage;
   double each = stage.reducer != Reducer::none && !stage.body->is(Op::multiply) ? 1 : 0;
   visit(stage.body, [&](const Expr& expr) {
-    each += expr->kind != ExprNode::Kind::apply ? 0 : expr->op >= Op::acos && expr->op < Op::atan2 ? 5 : 1;
+    if (expr->kind == ExprNode::Kind::apply) each += expr->op >= Op::acos && expr->op < Op::atan2 ? 5 : 1;
   });
   constexpr double tensor_core_gain = 16;
   if (prepared.facts[id].matrix) each = static_cast<double>(prepared.facts[id].matrix->products.size());

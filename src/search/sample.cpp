@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "graph/rewrite/stages.h"
 #include "search/cpu/cpu.h"
@@ -43,9 +44,9 @@ class NestSampler {
       if (axis.is_output || rest(axis) == 1) continue;
       if (axis.extent % axis.vector == 0 && target_.is_gpu()) split(axis)[Level::vector] = axis.vector;
       if (nest_.count(Level::lane) == 1 && dice_.chance(axis.streamed > 0 ? 0.5 : 0.1)) {
+        const int most = std::min(1 << dice_.below(6), target_.lanes);
         split(axis)[Level::lane] =
-            static_cast<int>(std::min<std::uint64_t>({std::bit_floor<std::uint64_t>(rest(axis)), 1U << dice_.below(6),
-                                                      static_cast<std::uint64_t>(target_.lanes)}));
+            static_cast<int>(std::min<std::uint64_t>(std::bit_floor<std::uint64_t>(rest(axis)), most));
       }
     }
     nest_.unroll = dice_.pick({1, 4, 8, 16});
@@ -60,7 +61,7 @@ class NestSampler {
   }
 
   double blocks() {
-    double count = static_cast<double>(nest_.count(Level::cluster));
+    auto count = static_cast<double>(nest_.count(Level::cluster));
     for (const AxisUse& axis : axes_) count *= axis.is_output && !axis.is_reduced ? static_cast<double>(rest(axis)) : 1;
     return count;
   }
@@ -95,11 +96,12 @@ class NestSampler {
   void unroll_short_reductions() {
     double terms = 1;
     const double keenness = dice_.chance(0.6) ? 1 : 0.5;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      const auto extent = static_cast<double>(axis->extent);
-      if (!axis->is_reduced || !axis->is_fixed || extent > 32 || terms * extent > 600) continue;
-      if (!dice_.chance(keenness * (extent <= 4 ? 1 : extent <= 9 ? 0.85 : 0.25))) continue;
-      split(*axis)[Level::vector] = static_cast<int>(axis->extent);
+    for (const AxisUse& axis : std::views::reverse(axes_)) {
+      const auto extent = static_cast<double>(axis.extent);
+      if (!axis.is_reduced || !axis.is_fixed || extent > 32 || terms * extent > 600) continue;
+      const double odds_if_long = extent <= 9 ? 0.85 : 0.25;
+      if (!dice_.chance(keenness * (extent <= 4 ? 1 : odds_if_long))) continue;
+      split(axis)[Level::vector] = static_cast<int>(axis.extent);
       terms *= extent;
     }
   }

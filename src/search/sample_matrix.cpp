@@ -53,7 +53,7 @@ class MatrixSampler {
   std::int64_t rest(const AxisUse& axis) { return ceil_div(axis.extent, split(axis).tile()); }
 
   double blocks() {
-    double count = static_cast<double>(schedule_.leader.count(Level::cluster));
+    auto count = static_cast<double>(schedule_.leader.count(Level::cluster));
     for (const AxisUse& axis : axes_) count *= axis.is_output ? static_cast<double>(rest(axis)) : 1;
     return count;
   }
@@ -83,23 +83,24 @@ class MatrixSampler {
 
   void split_rows(const AxisUse& axis) {
     split(axis)[Level::lane] = 8;
-    split(axis)[Level::registers] = axis.extent <= 8    ? 1
-                                    : axis.extent <= 16 ? 2
-                                    : schedule_.wgmma   ? dice_.pick({2, 2, 4})
-                                                        : dice_.pick({2, 4, 4, 8});
+    const int wanted = schedule_.wgmma ? dice_.pick({2, 2, 4}) : dice_.pick({2, 4, 4, 8});
+    split(axis)[Level::registers] = axis.extent <= 16 ? static_cast<int>(ceil_div(axis.extent, 8)) : wanted;
     if (axis.is_reduced && rest(axis) <= 4) split(axis)[Level::registers] *= static_cast<int>(rest(axis));
+  }
+
+  int draw_tile(bool is_column, bool is_depth) {
+    if (!is_column) return dice_.pick({32, 64, 64, 64, 128});
+    if (is_depth) return dice_.pick({32, 64, 64, 128, 128});
+    return schedule_.wgmma ? dice_.pick({64, 128, 128, 256, 256}) : dice_.pick({16, 32, 64, 64, 128});
   }
 
   void split_pairs(const AxisUse& axis) {
     const bool is_column = columns_.contains(axis.name);
     const bool is_depth = depths_.contains(axis.name);
-    int tile = !is_column        ? dice_.pick({32, 64, 64, 64, 128})
-               : schedule_.wgmma ? dice_.pick({64, 128, 128, 256, 256})
-                                 : dice_.pick({16, 32, 64, 64, 128});
-    if (is_column && is_depth) tile = dice_.pick({32, 64, 64, 128, 128});
+    int tile = draw_tile(is_column, is_depth);
     // An axis that a chain both makes and uses up, or that is nested in another reduction, is best taken whole.
     const bool is_nested = std::ranges::count_if(axes_, &AxisUse::is_reduced) > 1 && axis.extent <= 256 &&
-                           !(is_column && !axis.is_output && axis.extent > 128);
+                           (!is_column || axis.is_output || axis.extent <= 128);
     if (axis.extent <= tile || (is_nested && dice_.chance(0.85))) tile = static_cast<int>(axis.extent);
     const int granule = is_depth && axis.extent > 8 ? 16 : 8;
     tile = static_cast<int>(ceil_div(tile, granule)) * granule;
@@ -111,20 +112,21 @@ class MatrixSampler {
     if (!borrowed_.empty() && is_depth) split_in(schedule_.leader, borrowed_)[Level::vector] = dice_.pick({4, 8, 8});
   }
 
+  double appeal_to_warps(const AxisUse& axis) {
+    const bool is_rows = axis.name == rows_;
+    const bool lacks_group = schedule_.wgmma && schedule_.leader.count(Level::warp) < 4;
+    if (rest(axis) <= 1) return is_rows && lacks_group ? 1e-3 : 0;
+    if (!right_axes_.contains(axis.name) && !depths_.contains(axis.name) && (axis.is_output || is_rows))
+      return is_rows ? 10 : 1;
+    if (schedule_.wgmma) return 0;  // Its warps share the right operand.
+    return axis.is_output && !axis.is_reduced ? 3 : 0.5;
+  }
+
   void add_warps() {
     int warps = schedule_.wgmma ? dice_.pick({4, 8, 8, 8, 12, 16}) : dice_.pick({2, 4, 4, 8, 8});
     while (warps > 1) {
-      const bool must_share_right = schedule_.wgmma && schedule_.leader.count(Level::warp) < 4;
       std::vector<double> weights;
-      for (const AxisUse& axis : axes_) {
-        const bool is_left =
-            !right_axes_.contains(axis.name) && !depths_.contains(axis.name) && (axis.is_output || axis.name == rows_);
-        const double weight = is_left                               ? (axis.name == rows_ ? 10 : 1)
-                              : schedule_.wgmma || must_share_right ? 0
-                              : axis.is_output && !axis.is_reduced  ? 3
-                                                                    : 0.5;
-        weights.push_back(rest(axis) > 1 ? weight : axis.name == rows_ && must_share_right ? 1e-3 : 0);
-      }
+      for (const AxisUse& axis : axes_) weights.push_back(appeal_to_warps(axis));
       const auto chosen = dice_.weighted(weights);
       if (!chosen) return;
       const int step = warps == 3 ? 3 : 2;

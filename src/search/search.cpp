@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "graph/rewrite/rewrite.h"
 #include "graph/rewrite/stages.h"
@@ -85,7 +86,8 @@ class Search {
     double work = 0;
     for (const Tensor& tensor : graph_.tensors)
       work += tensor.stage ? typical_product(graph_, extents_of(all_axes(*tensor.stage))) : 0;
-    const int effort = work < 1e4 ? 8 : work < 1e6 ? 32 : target_.is_gpu() ? 128 : 64;
+    int effort = target_.is_gpu() ? 128 : 64;
+    if (work < 1e6) effort = work < 1e4 ? 8 : 32;
     survey(graph_.size() > 32 ? effort / 4 : effort / 2, 1);
     if (partitions.empty()) return plain_schedule(graph_, target_);
     constexpr int rounds = 12;

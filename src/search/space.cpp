@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "graph/rewrite/stages.h"
 #include "index/analysis.h"
@@ -10,6 +11,23 @@
 #include "search/pins.h"
 
 namespace ricci {
+namespace {
+
+/// In instructions, roughly, without its operands.
+double size_of(const Expr& expr) {
+  if (expr->is_read()) return 0.5;
+  return expr->operands.empty() ? 0 : 1;
+}
+
+/// Drops the parts of a tile that lie wholly past `reach`.
+void trim(Split& split, std::int64_t reach, bool has_warp_groups) {
+  for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
+    if (has_warp_groups && level == Level::warp && split[Level::lane] == 8) continue;
+    split[level] = static_cast<int>(std::min<std::int64_t>(split[level], ceil_div(reach, split.tile() / split[level])));
+  }
+}
+
+}  // namespace
 
 std::optional<size_t> Dice::weighted(std::span<const double> weights) {
   double rest = uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -40,9 +58,7 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
     has_dependent_sum = has_dependent_sum || (facts.runs_beside() >= 0 && !this->in_memory[facts.runs_beside()]);
     has_mask = has_mask || !facts.live.empty();
     if (facts.matrix && target.sm >= 80) products.push_back(reader);
-    visit(graph[reader].stage->body, [&](const Expr& expr) {
-      formula_sizes_[reader] += expr->is_read() ? 0.5 : expr->operands.empty() ? 0 : 1;
-    });
+    visit(graph[reader].stage->body, [&](const Expr& expr) { formula_sizes_[reader] += size_of(expr); });
     std::vector<Read>& reads = reads_[reader];
     for (const Expr& read : reads_in(*graph[reader].stage)) {
       reads.push_back(describe(read->tensor, read->subscripts()));
@@ -165,7 +181,8 @@ double KernelSpace::unrolled_size(const KernelSchedule& schedule) const {
       }
       // One matrix instruction covers many points.
       const bool is_matrix = schedule.uses_tensor_cores() && prepared.facts[id].matrix;
-      size += (formula_sizes_.at(id) + 0.5) * points / (is_matrix ? (schedule.wgmma ? std::max(longest, 8.0) : 8) : 1);
+      const double points_per_product = schedule.wgmma ? std::max(longest, 8.0) : 8;
+      size += (formula_sizes_.at(id) + 0.5) * points / (is_matrix ? points_per_product : 1);
     }
   };
   add(schedule.leader);
@@ -230,12 +247,7 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
     constexpr int matrix_depth = 16;
     if (schedule.wgmma && axis.is_reduced && split[Level::lane] == 4 && reach > matrix_depth / 2)
       reach = ceil_div(reach, matrix_depth) * matrix_depth;
-    for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
-      const bool is_in_fours = schedule.wgmma && level == Level::warp && split[Level::lane] == 8;
-      if (axis.is_fixed && !is_in_fours)
-        split[level] =
-            static_cast<int>(std::min<std::int64_t>(split[level], ceil_div(reach, split.tile() / split[level])));
-    }
+    if (axis.is_fixed) trim(split, reach, schedule.wgmma);
     if (split[Level::lane] == 1) split[Level::vector] *= std::exchange(split[Level::registers], 1);
     if (axis.is_fixed && split.tile() == split[Level::vector])
       split[Level::vector] = static_cast<int>(std::min<std::int64_t>(split.tile(), reach));
@@ -247,7 +259,7 @@ void KernelSpace::tidy(Nest& nest, const KernelSchedule& schedule) const {
                return axis.is_reduced && nest.split_of(axis.name).tile() < axis.extent;
              });
   std::erase_if(nest.splits, [&](const Split& split) {
-    return split.tile() == 1 && !(use_of(split)->is_output && &nest == &schedule.leader);
+    return split.tile() == 1 && (!use_of(split)->is_output || &nest != &schedule.leader);
   });
   if (!has_loop) nest.unroll = 1;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "graph/rewrite/stages.h"
@@ -43,9 +44,9 @@ Spans spans_in_wave(const Graph& graph, const Stream& stream, std::span<const In
   Spans spans = stream.spans;
   spans.insert(stream.ranges.begin(), stream.ranges.end());
   double stride = 1;
-  for (auto digit = grid.rbegin(); digit != grid.rend(); ++digit) {
-    const auto extent = static_cast<double>(typical(graph, digit->extent()));
-    spans[digit->atom()->hash] = std::clamp(blocks / std::exchange(stride, stride * extent), 1.0, extent);
+  for (const Index& digit : std::views::reverse(grid)) {
+    const auto extent = static_cast<double>(typical(graph, digit.extent()));
+    spans[digit.atom()->hash] = std::clamp(blocks / std::exchange(stride, stride * extent), 1.0, extent);
   }
   return spans;
 }

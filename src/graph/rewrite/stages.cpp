@@ -17,7 +17,7 @@ std::vector<Expr> reads_in(const Stage& stage) {
 std::vector<TensorId> producers_of(const Tensor& tensor) {
   std::vector<TensorId> producers = tensor.stage ? producers_of(*tensor.stage) : std::vector<TensorId>();
   std::ranges::sort(producers);
-  producers.erase(std::unique(producers.begin(), producers.end()), producers.end());
+  producers.erase(std::ranges::unique(producers).begin(), producers.end());
   return producers;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "graph/rewrite/stages.h"
@@ -38,7 +39,10 @@ class Leader {
     lay_out_threads();
     place_points(outer);
 
-    if (stage_.scatter) return scatter();
+    if (stage_.scatter) {
+      scatter();
+      return;
+    }
     store_pointwise(id_);
     for (const Nest& follower : schedule_.followers) {
       const TensorId id = builder_.prepared.find(follower.tensor);
@@ -92,12 +96,12 @@ class Leader {
     for (const Level level : {Level::lane, Level::warp, Level::cluster}) {
       if (level == Level::lane && schedule_.uses_tensor_cores()) continue;
       if (level == Level::cluster) stride = 1;
-      for (auto split = nest_.schedule.splits.rbegin(); split != nest_.schedule.splits.rend(); ++split) {
-        const int extent = (*split)[level];
+      for (const Split& split : std::views::reverse(nest_.schedule.splits)) {
+        const int extent = split[level];
         if (extent == 1) continue;
         const Index value = (level == Level::cluster ? builder_.cluster_rank : thread) / stride % extent;
         nest_.digits.push_back(
-            {split->axis, level, value == thread ? thread : flow_.let(0, split->axis, extent, value), stride});
+            {split.axis, level, value == thread ? thread : flow_.let(0, split.axis, extent, value), stride});
         stride *= extent;
       }
     }
@@ -169,7 +173,8 @@ class Leader {
     if (schedule_.through_shared && stage.axes.size() == stage_.axes.size()) {
       std::vector<std::int64_t> extents;
       for (const Index& axis : stage.axes) extents.push_back(splits_[position_of(axis)].tile(Level::warp));
-      return store_through_shared(builder_, id, scope_, project(corner_), extents, points, values, is_mine);
+      store_through_shared(builder_, id, scope_, project(corner_), extents, points, values, is_mine);
+      return;
     }
     for (size_t at = 0; at < points.size(); ++at) builder_.store_global(id, points[at], values[at], is_mine, scope_);
   }

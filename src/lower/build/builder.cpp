@@ -1,6 +1,7 @@
 #include "lower/build/builder.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "graph/rewrite/stages.h"
@@ -88,18 +89,18 @@ Guard share_out(const BoundNest& nest, std::span<const Index> axes, Point& first
   const auto is_taken = [&](const Digit& digit) {
     return std::ranges::any_of(first, [&](const Index& index) { return mentions(index, digit.variable); });
   };
-  for (auto digit = nest.digits.rbegin(); digit != nest.digits.rend(); ++digit) {
-    for (size_t dim = 0; dim < axes.size() && !is_taken(*digit); ++dim) {
+  for (const Digit& digit : std::views::reverse(nest.digits)) {
+    for (size_t dim = 0; dim < axes.size() && !is_taken(digit); ++dim) {
       std::vector<std::int64_t>& own = offsets[dim];
-      if (own.size() % digit->extent() != 0) continue;
-      const size_t share = own.size() / digit->extent();
+      if (own.size() % digit.extent() != 0) continue;
+      const size_t share = own.size() / digit.extent();
       bool repeats = true;
       for (size_t at = share; at < own.size(); ++at) repeats = repeats && own[at] == own[at - share] + own[share];
       if (!repeats) continue;
-      first[dim] = first[dim] + digit->variable * own[share];
+      first[dim] = first[dim] + digit.variable * own[share];
       own.resize(share);
     }
-    if (!is_taken(*digit)) is_elected.require(-digit->variable);
+    if (!is_taken(digit)) is_elected.require(-digit.variable);
   }
   return is_elected;
 }

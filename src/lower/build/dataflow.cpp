@@ -47,7 +47,8 @@ Value Dataflow::add(std::uint64_t key, FlowNode node) {
 
 Value Dataflow::constant(Scalar value) {
   const double real = is_float(value.type) ? value.as_real() : -1;
-  const Sign sign = real >= FLT_MIN ? Sign::positive_normal : real >= 0 ? Sign::not_negative : Sign::any;
+  Sign sign = real >= 0 ? Sign::not_negative : Sign::any;
+  if (real >= FLT_MIN) sign = Sign::positive_normal;
   return add(key_of(Tag::constant, value.type, value.bits),
              {.kind = Kind::constant, .type = value.type, .sign = sign, .detail = value.bits});
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "index/analysis.h"
@@ -96,11 +97,11 @@ Hand deal_tiles(Builder& builder, ScopeId parent, std::span<std::int64_t> extent
                                               : deal_rows(builder, parent, extents, tile, innermost, team);
   Hand hand{scope};
   std::int64_t stride = 1;
-  for (auto split = schedule.splits.rbegin(); split != schedule.splits.rend(); ++split) {
-    const int lanes = (*split)[Level::lane];
+  for (const Split& split : std::views::reverse(schedule.splits)) {
+    const int lanes = split[Level::lane];
     if (lanes == 1) continue;
     nest.digits.push_back(
-        {split->axis, Level::lane, flow.let(0, "lane", lanes, builder.kernel.thread / stride % lanes), stride});
+        {split.axis, Level::lane, flow.let(0, "lane", lanes, builder.kernel.thread / stride % lanes), stride});
     stride *= lanes;
   }
   is_mine.require(share_out(nest, axes, first, offsets));

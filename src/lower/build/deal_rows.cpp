@@ -47,7 +47,8 @@ Hand deal_copy(Builder& builder, ScopeId parent, std::span<std::int64_t> extents
   std::int64_t whole = 1;
   for (int dim = static_cast<int>(extents.size()) - 1; transposes && dim > innermost; --dim) {
     const bool fits = whole * extents[dim] <= most_unrolled;
-    if (whole % run != 0) unrolled[dim] = fits ? static_cast<int>(extents[dim]) : (whole == 1 ? run : 1);
+    const int part = whole == 1 ? run : 1;
+    if (whole % run != 0) unrolled[dim] = fits ? static_cast<int>(extents[dim]) : part;
     whole *= fits ? extents[dim] : most_unrolled;
   }
   if (!transposes && !extents.empty() && extents.back() <= run * builder.kernel.threads()) unrolled.back() = run;

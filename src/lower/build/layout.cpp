@@ -71,9 +71,22 @@ double passes_for(const Pattern& pattern, const Strides& strides, int bytes) {
     vectors.push_back(floor_div(offset, width));
   }
   std::ranges::sort(vectors);
-  const auto count = static_cast<size_t>(std::unique(vectors.begin(), vectors.end()) - vectors.begin());
+  const size_t count = vectors.size() - std::ranges::unique(vectors).size();
   const int access_bytes = count == pattern.points.size() ? bytes : static_cast<int>(width) * bytes;
   return pattern.runs * static_cast<double>(count) * (shared_passes(addresses, access_bytes) + 0.5);
+}
+
+/// In elements, of which `vector` make the widest access.
+std::set<std::int64_t> paddings_to_try(std::int64_t stride, std::int64_t vector, bool in_whole_vectors) {
+  const std::int64_t to_vector = floor_mod(-stride, vector);
+  std::set<std::int64_t> paddings{std::max(vector / 4, std::int64_t{1}),
+                                  vector / 2,
+                                  to_vector,
+                                  to_vector + vector,
+                                  to_vector + 2 * vector,
+                                  to_vector + 4 * vector};
+  std::erase_if(paddings, [&](std::int64_t each) { return each == 0 || (in_whole_vectors && each % vector != 0); });
+  return paddings;
 }
 
 }  // namespace
@@ -110,16 +123,10 @@ BoxLayout padded_layout(Builder& builder, const SharedBox& box, bool uses_copy_e
     double least = cost();
     for (const size_t dim : std::span(order).subspan(box.packed_dims)) {
       if (box.extents[dim] == 1 || (uses_copy_engine && dim != order[1])) continue;
-      const std::int64_t vector = 16 / bytes;
-      const std::int64_t to_vector = floor_mod(-strides()[dim], vector);
       std::int64_t best = 0;
-      for (const std::int64_t tried :
-           std::set<std::int64_t>{std::max(vector / 4, std::int64_t{1}), vector / 2, to_vector, to_vector + vector,
-                                  to_vector + 2 * vector, to_vector + 4 * vector}) {
+      for (const std::int64_t tried : paddings_to_try(strides()[dim], 16 / bytes, uses_copy_engine)) {
         padding[dim] = tried;
-        if (const double passes = tried > 0 && !(uses_copy_engine && tried % vector != 0) ? cost() : least;
-            passes < least)
-          std::tie(least, best) = std::pair(passes, tried);
+        if (const double passes = cost(); passes < least) std::tie(least, best) = std::pair(passes, tried);
       }
       padding[dim] = best;
     }

@@ -53,10 +53,11 @@ class Linearizer {
   Statement statement_for(Value value) const {
     const FlowNode& node = flow_[value];
     if (node.kind == Kind::constant) return Constant{value, *flow_.constant_of(value)};
-    Statement statement = node.kind == Kind::compute ? Statement(Compute{value, node.op, node.operands})
-                          : node.kind == Kind::shuffle
-                              ? Statement(Shuffle{value, node.operands[0], static_cast<int>(node.detail)})
-                              : flow_.statements[node.detail];
+    Statement statement = [&]() -> Statement {
+      if (node.kind == Kind::compute) return Compute{value, node.op, node.operands};
+      if (node.kind == Kind::shuffle) return Shuffle{value, node.operands[0], static_cast<int>(node.detail)};
+      return flow_.statements[node.detail];
+    }();
     for_each_operand(statement, [&](Register& operand) { operand = register_of(operand); });
     return statement;
   }
@@ -88,7 +89,10 @@ class Linearizer {
     const Scope& scope = flow_.scopes[id];
     const bool sinks = scope.loop && scope.loop->end == 1 && !scope.collective && !scope.wanted.always_holds();
     const bool leaves_sink = sink_ && !flow_.encloses(sink_->scope, id);
-    if (!sinks && !leaves_sink) return append(id);
+    if (!sinks && !leaves_sink) {
+      append(id);
+      return;
+    }
 
     std::optional<Sink> outer = std::exchange(sink_, sinks ? std::optional(Sink{id, {}}) : std::nullopt);
     mark(outer, false);
@@ -114,7 +118,10 @@ class Linearizer {
 
     for (const Value carry : scope.begun)
       blocks_[scope.parent].emplace_back(Constant{carry, *flow_.constant_of(flow_[carry].operands[0])});
-    if (!scope.loop) return move_to_end(blocks_[scope.parent], std::move(body));
+    if (!scope.loop) {
+      move_to_end(blocks_[scope.parent], std::move(body));
+      return;
+    }
     For loop = *scope.loop;
     loop.body = std::move(body);
     if (loop.prefetch) loop.prefetch->fill = std::move(blocks_[scope.prefetch]);

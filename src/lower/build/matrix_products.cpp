@@ -105,7 +105,7 @@ const std::vector<Value>& MatrixProducts::left_registers(const Fragment& fragmen
 
 std::vector<Value> MatrixProducts::accumulate(const Fragment& fragment, const MatrixForm& form, ReductionLoops& loops,
                                               std::vector<Value> sums, const Weight& weight) {
-  return builder_.schedule.wgmma ? by_group(fragment, form, loops, std::move(sums), weight)
+  return builder_.schedule.wgmma ? by_group(fragment, form, loops, sums, weight)
                                  : by_warp(fragment, form, loops, std::move(sums), weight);
 }
 
@@ -142,7 +142,7 @@ std::vector<Value> MatrixProducts::by_warp(const Fragment& fragment, const Matri
 }
 
 std::vector<Value> MatrixProducts::by_group(const Fragment& fragment, const MatrixForm& form, ReductionLoops& loops,
-                                            std::vector<Value> sums, const Weight& weight) {
+                                            const std::vector<Value>& sums, const Weight& weight) {
   const Stage& stage = *builder_.graph[fragment.id].stage;
   const Index& axis = stage.axes[fragment.column_dim];
   const size_t pairs = fragment.points.size() / 4;

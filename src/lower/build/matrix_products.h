@@ -42,7 +42,7 @@ class MatrixProducts {
   std::vector<Value> by_warp(const Fragment& fragment, const MatrixForm& form, ReductionLoops& loops,
                              std::vector<Value> sums, const Weight& weight);
   std::vector<Value> by_group(const Fragment& fragment, const MatrixForm& form, ReductionLoops& loops,
-                              std::vector<Value> sums, const Weight& weight);
+                              const std::vector<Value>& sums, const Weight& weight);
   std::vector<Value> results_of(Value statement, size_t count);
 
   Evaluator& evaluator_;

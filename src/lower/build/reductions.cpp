@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/error.h"
@@ -307,10 +308,10 @@ Value Reductions::extreme_of(Reducer reducer, const Expr& formula, std::span<con
 
 Value Reductions::first_index_of(Value extreme, const Expr& formula, std::span<const ReductionTerm> terms) {
   std::optional<Value> first;
-  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    const Value index = flow_.index(term->frame.point.back(), index_type(stage_of(term->frame.tensor)));
+  for (const ReductionTerm& term : std::views::reverse(terms)) {
+    const Value index = flow_.index(term.frame.point.back(), index_type(stage_of(term.frame.tensor)));
     const Value wins = flow_.apply(
-        Op::logical_and, {flow_.test(term->is_inside), matches(evaluator_.evaluate(formula, term->frame), extreme)});
+        Op::logical_and, {flow_.test(term.is_inside), matches(evaluator_.evaluate(formula, term.frame), extreme)});
     first = first ? flow_.apply(Op::select, {wins, index, *first}) : index;
   }
   return *first;

@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include "lower/passes/passes.h"
 #include "lower/passes/statements.h"

@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include "base/hash.h"
 #include "lower/passes/passes.h"

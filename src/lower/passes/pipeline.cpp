@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "lower/passes/passes.h"
 #include "lower/passes/statements.h"
 

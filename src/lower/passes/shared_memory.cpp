@@ -92,7 +92,10 @@ class BarrierPlacer {
       pending = {.read_remotely = needs_cluster ? Buffers() : pending.read_remotely};
       if (needs_cluster) unpublished_.reset();
     }
-    if (auto* loop = statement.as<For>()) return place_in(*loop, pending);
+    if (auto* loop = statement.as<For>()) {
+      place_in(*loop, pending);
+      return;
+    }
     pending |= next;
     unpublished_ |= next.written;
   }

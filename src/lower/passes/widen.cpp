@@ -1,6 +1,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/hash.h"
 #include "index/analysis.h"
