@@ -114,12 +114,29 @@ void Frame::substitute_copy(std::size_t argument) {
   const ByteRange range = slots_[argument].range;
   const std::size_t before_first = align_up(-range.begin);
   Copy& copy = copies_.emplace_front(queue_, before_first + range.end);
-  std::byte* original = static_cast<std::byte*>(addresses_[argument]) + range.begin;
-  addresses_[argument] = copy.memory.data() + before_first;
-  copy.start = copy.memory.data() + before_first + range.begin;
-  copy.bytes = range.size();
-  if (std::cmp_greater_equal(argument, def_.input_count)) copy.original = original;
-  queue_.copy(copy.start, original, copy.bytes);
+  copy.first = copy.memory.data() + before_first;
+  copy.original = static_cast<std::byte*>(std::exchange(addresses_[argument], copy.first));
+  if (std::cmp_greater_equal(argument, def_.input_count)) copy.result = &slots_[argument];
+  queue_.copy(copy.first + range.begin, copy.original + range.begin, range.size());
+}
+
+void Frame::copy_back(const Copy& copy) const {
+  const Spec& spec = copy.result->spec;
+  const ByteRange range = copy.result->range;
+  const std::int64_t count = element_count(spec);
+  const int bytes = bytes_of(spec.dtype);
+  if (range.end - range.begin == count * bytes) {
+    queue_.copy(copy.original + range.begin, copy.first + range.begin, range.size());
+    return;
+  }
+  // What lies between the elements may belong to another result.
+  for (std::int64_t element = 0; element < count; ++element) {
+    std::int64_t offset = 0;
+    std::int64_t rest = element;
+    for (std::size_t axis = spec.shape.size(); axis-- > 0; rest /= spec.shape[axis])
+      offset += rest % spec.shape[axis] * spec.strides[axis] * bytes;
+    queue_.copy(copy.original + offset, copy.first + offset, bytes);
+  }
 }
 
 std::vector<DLTensor> Frame::tensors() const {

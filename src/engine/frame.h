@@ -35,7 +35,7 @@ class Frame {
   /// Call it after the kernels, to copy any misaligned results back.
   void finish() const {
     for (const Copy& copy : copies_)
-      if (copy.original != nullptr) queue_.copy(copy.original, copy.start, copy.bytes);
+      if (copy.result != nullptr) copy_back(copy);
   }
 
  private:
@@ -48,10 +48,11 @@ class Frame {
     Copy(const Queue& queue, std::size_t size) : memory(queue, size) {}
 
     QueueMemory memory;
-    std::byte* start = nullptr;
-    std::size_t bytes = 0;
-    std::byte* original = nullptr;  ///< For a result.
+    std::byte* first = nullptr;  ///< These two are the first element's addresses.
+    std::byte* original = nullptr;
+    const Slot* result = nullptr;
   };
+  void copy_back(const Copy& copy) const;
 
   static constexpr std::size_t usual_arguments = 16;
   const Def& def_;

@@ -36,6 +36,13 @@ TEST_P(Calls, TakeElementsAtOddAddresses) {
   source.dtype = target.dtype = to_dlpack(DType::int16);
   defs["copy"]({source}, {target});
   EXPECT_THAT(bytes.values(), ElementsAre(9, 1, 0, 2, 0, 9, 9, 1, 0, 2, 0, 9));
+
+  TestTensor mixed = filled({9}, 9, DType::uint8);
+  DLTensor even = mixed.strided({2}, {2}, 1);
+  DLTensor odd = mixed.strided({2}, {2}, 3);
+  even.dtype = odd.dtype = source.dtype;
+  define("def f(int16(N) A) -> (int16(N) B, int16(N) C) { B(i) = A(i)  C(i) = 3 * A(i) }")["f"]({source}, {even, odd});
+  EXPECT_THAT(mixed.values(), ElementsAre(9, 1, 0, 3, 0, 2, 0, 6, 0));
 }
 
 TEST_P(Calls, AnOutputMayOverlapAnInput) {

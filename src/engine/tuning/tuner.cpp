@@ -125,7 +125,7 @@ class Tuner {
       if (progress_.rejected++ == 0) first_rejection_ = trial->rejection;
       return;
     }
-    has_compared_ |= !is_plain;
+    has_compared_ |= candidate.round > 0;
     if (candidate.origin == Candidate::Origin::model) progress_.first_seconds = trial->seconds();
     if (is_repeat) return;
     ++progress_.measured;
@@ -169,7 +169,7 @@ class Tuner {
   std::unordered_map<std::uint64_t, Trial> trials_;  // By code, from the first that passed.
   std::vector<Finalist> finalists_;                  // The fastest first.
   std::string first_rejection_;
-  bool has_compared_ = false;  // A candidate other than the plain one has passed.
+  bool has_compared_ = false;  // One of the search's proposals has passed.
   bool has_tried_tuned_ = false;
 };
 
