@@ -16,6 +16,8 @@ namespace nb = nanobind;
 
 [[nodiscard]] nb::tuple to_tuple(std::span<const std::int64_t> numbers);
 
+inline bool is_sequence(nb::handle object) { return PyList_CheckExact(object.ptr()) || PyTuple_Check(object.ptr()); }
+
 /// A stream's address, or an object with `__cuda_stream__`.
 [[nodiscard]] void* stream_from(nb::handle stream);
 

@@ -24,13 +24,11 @@ std::vector<std::string> listed(const Words& words) {
   return one ? std::vector{*one} : std::get<1>(words);
 }
 
-void construct(CudaModule* module, std::string_view source, const Words& options, const Words& exports,
-               const std::optional<std::string>& target) {
+void compile_module(CudaModule* module, std::string_view source, const Words& options, const Words& exports,
+                    const std::optional<std::string>& target) {
   const nb::gil_scoped_release unlocked;
   new (module) CudaModule(source, listed(options), listed(exports), target.value_or(""));
 }
-
-bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 
 nb::tuple as_tuple(nb::handle sequence) { return nb::steal<nb::tuple>(PySequence_Tuple(sequence.ptr())); }
 
@@ -101,7 +99,7 @@ void bind_cuda_module(nb::module_& module) {
       });
 
   nb::class_<CudaModule>(module, "CudaModule", "CUDA C++, compiled by NVRTC through the binary cache.")
-      .def("__init__", construct, "source"_a, "options"_a = nb::tuple(), "exports"_a = nb::tuple(),
+      .def("__init__", compile_module, "source"_a, "options"_a = nb::tuple(), "exports"_a = nb::tuple(),
            "target"_a = nb::none(),
            R"(`exports` names template instances. A target such as "cuda:sm_90" needs no GPU.)")
       .def("get_kernel", &CudaModule::get_kernel, "name"_a, "signature"_a = nb::none(),

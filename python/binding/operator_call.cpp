@@ -20,8 +20,6 @@ using Kind = Formal::Kind;
 
 thread_local OperatorCall* innermost = nullptr;
 
-bool is_sequence(nb::handle object) { return PyList_CheckExact(object.ptr()) || PyTuple_Check(object.ptr()); }
-
 nb::object item_of(nb::handle object, std::size_t position) {
   return is_sequence(object) ? nb::object(object[position]) : nb::borrow(object);
 }
@@ -102,7 +100,7 @@ nb::object OperatorCall::input_object(std::size_t position, const Operand& opera
   if (!operand.list()) return to_python(operand);
   nb::list items;
   for (const Value& item : *operand.list()) items.append(object_for(item, items.size()));
-  return std::move(items);
+  return items;
 }
 
 nb::object OperatorCall::output_object(std::size_t position, const DLTensor& tensor) {

@@ -65,8 +65,8 @@ class OperatorCall {
   nb::handle stream_;
   nb::handle workspace_;
   Handle handle_;
-  std::array<void*, 8> room_;
-  std::pmr::monotonic_buffer_resource arena_{room_.data(), sizeof room_};
+  alignas(void*) std::array<std::byte, 64> room_;
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
   std::pmr::vector<void*> allocated_ = std::pmr::vector<void*>(&arena_);
   OperatorCall* outer_ = nullptr;
 };

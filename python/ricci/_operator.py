@@ -82,7 +82,9 @@ class Operator(_core.Operator):
             keywords = {"workspace": workspace} if workspace_bytes else {}
             if outputs:
                 keywords["out"] = outputs[0] if len(outputs) == 1 else tuple(outputs)
-            implementation(*inputs, **keywords)
+            returned = implementation(*inputs, **keywords)
+            if outputs and _is_a_new_result(returned, outputs):
+                raise Error(f"{name} returned a tensor of its own, but must write its result into out")
 
         self._add_callable(name, device or "", preferred, plan, run)
 
@@ -106,6 +108,10 @@ class Operator(_core.Operator):
         results = restore(Function(native).identity)._run(tuple(_split(*each) for each in fed), None)
         return _merged(results, splits[0]) if len(splits) == 1 else tuple(map(_merged, results, splits))
 
+    def __deepcopy__(self, _: object) -> "Operator":
+        """A copy of a model shares its operators."""
+        return self
+
     def __repr__(self) -> str:
         return f"<ricci.Operator {self.declaration}>"
 
@@ -119,6 +125,12 @@ def _specs(results: Spec | Sequence[Spec]) -> list[Spec]:
     if not all(isinstance(spec, Spec) for spec in specs):
         raise Error(f"infer must give a ricci.Spec for each result, not {results!r}")
     return specs
+
+
+def _is_a_new_result(returned: Any, outputs: list[Any]) -> bool:
+    first = returned[0] if isinstance(returned, tuple) and returned else returned
+    is_like_a_result = hasattr(first, "__dlpack__") and first.shape == getattr(outputs[0], "shape", None)
+    return is_like_a_result and all(first is not output for output in outputs)
 
 
 def _split(tensor: Any, split: Split) -> Any:

@@ -69,9 +69,7 @@ class KeyCache {
     }
   };
   struct Equal {
-    bool operator()(Key left, Key right) const {
-      return std::equal(left.begin(), left.end(), right.begin(), right.end());
-    }
+    bool operator()(Key left, Key right) const { return std::ranges::equal(left, right); }
   };
 
   void drop(typename Entries::iterator entry, Entries& dropped) {

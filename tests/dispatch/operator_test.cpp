@@ -1,7 +1,6 @@
 // What only C++ has. tests/python covers the rest of operators.
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <new>
 #include <vector>
 
@@ -11,15 +10,15 @@
 
 namespace {
 thread_local int allocations = 0;
-}
+constexpr std::align_val_t usual_alignment{__STDCPP_DEFAULT_NEW_ALIGNMENT__};
+}  // namespace
 
 void* operator new(std::size_t size) {
   ++allocations;
-  if (void* memory = std::malloc(size)) return memory;
-  throw std::bad_alloc();
+  return operator new(size, usual_alignment);
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+void operator delete(void* memory) noexcept { operator delete(memory, usual_alignment); }
+void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory, usual_alignment); }
 
 template <>
 struct ricci::TensorTraits<ricci::HostTensor> {

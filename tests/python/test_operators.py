@@ -117,6 +117,12 @@ def test_an_implementations_own_exception_reaches_the_caller(op):
         op(f32([1]))
 
 
+def test_an_implementation_that_returns_its_result_is_refused(op):
+    op.add("returns", lambda x, out: 2 * x)
+    with pytest.raises(ricci.Error, match="must write its result into out"):
+        op(f32([1]))
+
+
 def test_settings_are_compared_whole_and_numbers_stay_out_of_the_key():
     op = ricci.Operator(
         "keys(tensor x, int a, int b, number draw)", infer=lambda x, a, b, _: ricci.Spec([a, b], "int8")

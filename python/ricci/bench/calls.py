@@ -27,13 +27,13 @@ Calls = dict[str, Callable[[], object]]
 
 def _ricci_calls(a: Any, b: Any, c: Any) -> Calls:
     function = ricci.define(PROGRAM).add
-    executor = function.compile(a, b)
+    executor, add = function.compile(a, b), ricci.ops.add
     return {
         "Function, out=": lambda: function(a, b, out=c),
         "Function": lambda: function(a, b),
         "Executor, out=": lambda: executor(a, b, out=c),
-        "ricci.ops.add, out=": lambda: ricci.ops.add(a, b, out=c),
-        "ricci.ops.add": lambda: ricci.ops.add(a, b),
+        "ricci.ops.add, out=": lambda: add(a, b, out=c),
+        "ricci.ops.add": lambda: add(a, b),
     }
 
 
