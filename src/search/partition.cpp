@@ -45,6 +45,12 @@ bool is_worth_storing(const Prepared& prepared, TensorId id) {
   return (realigns || operations_in(prepared, id) > 0) && reads >= 1.5 * points_in(prepared, id);
 }
 
+bool is_reused(const Prepared& prepared, TensorId id) {
+  const std::vector<TensorId>& consumers = prepared.facts[id].consumers;
+  return consumers.size() != 1 || !is_elementwise(prepared.graph[consumers.front()]) ||
+         points_in(prepared, consumers.front()) > typical_product(prepared.graph, prepared.graph[id].shape);
+}
+
 }  // namespace
 
 double Partition::seconds() const {
@@ -71,14 +77,15 @@ Partitioner::Partitioner(Prepared prepared, const Rewrites& rewrites, const Targ
     operations_.push_back(this->prepared.graph[id].stage ? operations_in(this->prepared, id) : 0);
 }
 
-void Partitioner::choose_nodes(bool stores_large) {
+void Partitioner::choose_nodes(Storing storing) {
   const Graph& graph = prepared.graph;
   std::vector<bool> is_node(graph.size(), true);
   nodes_.clear();
   for (TensorId id = 0; id < graph.size(); ++id) {
     if (prepared.facts[id].is_present) continue;
-    is_node[id] = prepared.facts[id].must_be_stored ||
-                  (is_worth_storing(prepared, id) && (stores_large || bytes_in(id) <= argument_bytes_));
+    const bool may_be_stored = storing == Storing::any || (bytes_in(id) <= argument_bytes_ &&
+                                                           (storing == Storing::small || is_reused(prepared, id)));
+    is_node[id] = prepared.facts[id].must_be_stored || (may_be_stored && is_worth_storing(prepared, id));
     if (is_node[id]) nodes_.push_back(id);
   }
   last_use_.assign(nodes_.size(), 0);
@@ -198,11 +205,11 @@ std::vector<Partitioner::Run*> Partitioner::shortest_path() {
 
 std::vector<Partition> Partitioner::search(int effort, double to_beat) {
   std::vector<Partition> found;
-  std::vector<TensorId> tried;
-  for (const bool stores_large : {false, true}) {  // A large tensor that is not stored is recomputed by each reader.
-    choose_nodes(stores_large);
+  std::set<std::vector<TensorId>> tried;
+  for (const Storing storing : {Storing::small, Storing::small_and_reused, Storing::any}) {
+    choose_nodes(storing);
     if (nodes_.empty()) return {Partition{rewrites}};
-    if (std::exchange(tried, nodes_) != nodes_) search_runs(effort, to_beat, found);
+    if (tried.insert(nodes_).second) search_runs(effort, to_beat, found);
   }
   share_findings();
   return found;
@@ -296,7 +303,7 @@ void Partitioner::share_findings() {
 }
 
 Partition Partitioner::plain() {
-  choose_nodes(true);
+  choose_nodes(Storing::any);
   std::deque<Run> runs;
   std::vector<Run*> path;
   for (size_t at = 0; at < nodes_.size(); ++at) path.push_back(&runs.emplace_back(make_run(at, at + 1, false)));
@@ -304,7 +311,7 @@ Partition Partitioner::plain() {
 }
 
 Partition Partitioner::random(Dice& dice) {
-  choose_nodes(dice.chance(0.7));
+  choose_nodes(dice.chance(0.7) ? Storing::any : Storing::small);
   std::deque<Run> runs;
   std::vector<Run*> path;
   const double cuts = dice.pick({0, 1, 2}) / 4.0;

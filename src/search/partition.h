@@ -45,6 +45,13 @@ class Partitioner {
   const Rewrites rewrites;
 
  private:
+  /// Which temporaries may be stored. The others are computed by each of their readers.
+  enum class Storing : std::uint8_t {
+    small,
+    small_and_reused,  ///< Lets a stage join its only reader past the kernels that lie between them.
+    any,
+  };
+
   /// The stages `begin:end` of those that can be stored.
   struct Run {
     size_t begin;
@@ -56,7 +63,7 @@ class Partitioner {
     bool is_searched = false;
   };
 
-  void choose_nodes(bool stores_large);
+  void choose_nodes(Storing storing);
   void search_runs(int effort, double& to_beat, std::vector<Partition>& found);
   [[nodiscard]] std::vector<bool> in_memory_before(size_t node) const;
   [[nodiscard]] std::vector<std::vector<TensorId>> group(const std::vector<TensorId>& stored) const;
