@@ -65,7 +65,10 @@ class CPrinter : SimdPrinter {
         [&](const IndexValue& it) { Printer::print(IndexValue{it.result, expand(it.index)}); },
         [&](const Test& it) { Printer::print(Test{it.result, expand(it.guard)}); },
         [&](const Let& it) {
-          if (!variance_.varies(it.variable)) return Printer::print(statement);
+          if (!variance_.varies(it.variable)) {
+            Printer::print(statement);
+            return;
+          }
           const Index value = expand(it.value);
           inlined_.variables.insert(inlined_.variables.begin(), it.variable);
           inlined_.values.insert(inlined_.values.begin(), value);
@@ -104,8 +107,7 @@ class CPrinter : SimdPrinter {
     in_scope([&] {
       const bool uniform = varying.always_holds();
       active_.require(varying);
-      const Value holds = indices_.test(uniform ? guard : Guard(guard).require(active_));
-      out_.open("if (" + (holds.type.is_vector() ? call("any", holds.type, {holds}) : holds).text + ")");
+      out_.open("if (" + for_any_lane(uniform ? guard : Guard(guard).require(active_)).text + ")");
       print_block(branch.then_block);
       out_.close();
     });

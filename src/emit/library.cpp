@@ -182,20 +182,17 @@ class Library {
   }
 
   void define(std::string_view name, Type type) {
-    const Helper* helper = find(name, type);
-    if (helper != nullptr && !is_plain(*helper)) return add(helper->text, name, type);
-    const std::optional<Op> op = builtin_named(name);
-    if (!op) return;
-    if (!type.is_vector()) {
+    if (const Helper* helper = find(name, type); helper != nullptr && !is_plain(*helper)) {
+      add(helper->text, name, type);
+    } else if (const std::optional<Op> op = builtin_named(name); op && type.is_vector()) {
+      add(fmt::format("OUTLINE $T $n_$T({}) {{\n  EACH_LANE($N) a[lane] = $n_$S({});\n  return a;\n}}",
+                      listed("$T {}", arity_of(*op)), listed("{}[lane]", arity_of(*op))),
+          name, type);
+    } else if (op) {
       // A function that takes no type is written for double.
       const Helper* in_double = find(name, {DType::float64});
-      return add(in_double != nullptr && is_plain(*in_double) ? "#define $n_$T ($T)$n" : "#define $n_$T $n$f", name,
-                 type);
+      add(in_double != nullptr && is_plain(*in_double) ? "#define $n_$T ($T)$n" : "#define $n_$T $n$f", name, type);
     }
-    const int arity = arity_of(*op);
-    add(fmt::format("OUTLINE $T $n_$T({}) {{\n  EACH_LANE($N) a[lane] = $n_$S({});\n  return a;\n}}",
-                    listed("$T {}", arity), listed("{}[lane]", arity)),
-        name, type);
   }
 
   /// CUDA declares its math functions itself.

@@ -77,6 +77,11 @@ bool SimdPrinter::transposes(BufferId buffer, const Index& offset, size_t count,
                  : indices_.parts_of(substitute(spread, kernel_.thread, 0)).varying == 0;
 }
 
+Value SimdPrinter::for_any_lane(const Guard& guard) {
+  const Value holds = indices_.test(guard);
+  return holds.type.is_vector() ? Value{call("any", holds.type, {holds}).text, {DType::boolean}} : holds;
+}
+
 Value SimdPrinter::mask_of(const Guard& guard) { return convert(indices_.test(guard), {DType::boolean, lanes_}); }
 
 Value SimdPrinter::mask_of(const std::function<bool(int)>& is_set) const {
@@ -89,7 +94,8 @@ Value SimdPrinter::of_lane(BufferId buffer, const Index& offset, int lane) {
 
 void SimdPrinter::print_load(const Load& load) {
   if (transposes(load.buffer, load.offset, load.results.size(), Guard(load.guard).require(active_))) {
-    return load_transposed(load);
+    load_transposed(load);
+    return;
   }
   for (int at = 0; at < std::ssize(load.results); ++at) {
     assign(load.results[at], this->load(load.buffer, load.offset + at, load.guard));
@@ -103,11 +109,8 @@ Value SimdPrinter::load(BufferId buffer, const Index& offset, Guard guard) {
   const DType stored = kernel_.buffers[buffer].dtype;
   const Type held{held_as(stored), lanes_};
   guard.require(active_);
-  if (spread == 0) {
-    const Value mask = mask_of(guard);
-    const Value needed{call("any", mask.type, {mask}).text, {DType::boolean}};
-    return from_memory(or_zero(mask, or_zero(needed, element(buffer, offset))), stored);
-  }
+  if (spread == 0)
+    return from_memory(or_zero(mask_of(guard), or_zero(for_any_lane(guard), element(buffer, offset))), stored);
   if (const std::optional<Offsets> pattern = pattern_of(offset); pattern && varying_part(guard).always_holds()) {
     const Value loaded = load_pattern(buffer, offset - spread, *pattern);
     return from_memory(guard.always_holds() ? loaded : or_zero(indices_.test(guard), loaded), stored);
@@ -178,7 +181,8 @@ void SimdPrinter::load_transposed(const Load& load) {
 void SimdPrinter::print_store(Store store) {
   store.guard.require(active_);
   if (store.merge == Reducer::none && transposes(store.buffer, store.offset, store.values.size(), store.guard)) {
-    return store_transposed(store);
+    store_transposed(store);
+    return;
   }
   for (int at = 0; at < std::ssize(store.values); ++at) store_one(store, store.offset + at, read(store.values[at]));
 }
@@ -187,8 +191,17 @@ void SimdPrinter::store_one(const Store& store, const Index& offset, const Value
   const Buffer& buffer = kernel_.buffers[store.buffer];
   const Index spread = indices_.parts_of(offset).varying;
   const bool atomic = store.contended && store.merge != Reducer::none && buffer.space == Space::global;
-  if (spread == kernel_.thread && !atomic) return store_vector(store, offset, value);
+  if (spread == kernel_.thread && !atomic) {
+    store_vector(store, offset, value);
+    return;
+  }
   if (spread != 0 && store.merge == Reducer::none && store_pattern(store, offset, value)) return;
+
+  if (spread == 0 && store.merge == Reducer::none && !value.type.is_vector()) {
+    const std::string text = store_element(element(store.buffer, offset), buffer.dtype, value, store.merge, false);
+    out_.line(store.guard.always_holds() ? text : fmt::format("if ({}) {}", for_any_lane(store.guard).text, text));
+    return;
+  }
 
   // After a reduction over the lanes, only the first stores.
   const bool first_only = lanes_ == 1 || std::ranges::count(store.guard.tests(), -kernel_.thread) > 0;

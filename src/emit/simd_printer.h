@@ -15,6 +15,7 @@ class SimdPrinter : public Printer {
   void print_store(Store store);
 
   [[nodiscard]] Guard varying_part(const Guard& guard) const;
+  [[nodiscard]] Value for_any_lane(const Guard& guard);
   [[nodiscard]] static Value by_lane(Type type, const std::function<std::string(int)>& element);
   /// Lanes of `second` are numbered after those of `first`.
   [[nodiscard]] static Value permute(const Value& first, const Value& second, const std::function<int(int)>& source);

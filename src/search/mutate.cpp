@@ -84,11 +84,13 @@ class Mutator {
   /// Takes a prime, or all, out of some factor.
   std::optional<std::tuple<const AxisUse*, Level, int>> take_factor() {
     std::vector<std::pair<const AxisUse*, Level>> factors;
+    const bool moves_lanes = space_.target.is_gpu() || dice_.chance(0.2);  // SIMD lanes are seldom better split.
     for (const AxisUse& axis : axes_) {
       for (const Level level : levels) {
         const bool is_pattern =
             schedule_.uses_tensor_cores() && level >= Level::lane && split_in(*nest_, axis.name)[Level::lane] > 1;
-        if (split_in(*nest_, axis.name)[level] > 1 && !is_pattern) factors.emplace_back(&axis, level);
+        if (split_in(*nest_, axis.name)[level] > 1 && !is_pattern && (level != Level::lane || moves_lanes))
+          factors.emplace_back(&axis, level);
       }
     }
     if (factors.empty()) return std::nullopt;

@@ -165,8 +165,8 @@ class Launch : TensorCores {
   void execute(const Barrier& it) {
     require_together(it.cluster ? threads_ : block_threads_, it.cluster ? "cluster" : "block");
     note_barrier(it);
-    if (it.cluster) return clock_.cluster_barrier();
     for (size_t at = 0; at < active_.size(); at += block_threads_) clock_.block_barrier(active_[at] / block_threads_);
+    if (it.cluster) clock_.cluster_barrier();
   }
 
   void execute(const AsyncCopy& it) {

@@ -91,7 +91,7 @@ inline OperationTable builtin_table(const Target& target, int threads) {
   OperationTable table(target, threads);
   for (const DType type : {DType::float32, DType::float64}) {
     table.take_operands(type);
-    const Op last = target.is_gpu() && type == DType::float32 ? Op::approx_tanh : Op::rnorm4d;
+    const Op last = type == DType::float64 ? Op::rnorm4d : target.is_gpu() ? Op::approx_tanh : Op::approx_exp2;
     for (auto op = static_cast<int>(Op::acos); op <= static_cast<int>(last); ++op)
       table.record(static_cast<Op>(op), type);
   }

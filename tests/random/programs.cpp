@@ -161,7 +161,10 @@ class Statements : Expressions {
   }
 
   void stencil(const Axes& kept, char tap) {
-    if (kept.empty()) return reduce(kept, {tap});
+    if (kept.empty()) {
+      reduce(kept, {tap});
+      return;
+    }
     const Formula taps = window(kept.back(), tap, kept.substr(0, kept.size() - 1));
     if (dice.one_in(4)) {
       write(kept, "max=!", taps, kept + tap, size_of(tap) > 0);

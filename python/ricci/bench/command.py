@@ -57,6 +57,8 @@ def _plan(options: Namespace, workloads: list[Workload]) -> list[Task]:
     peers = options.peers
     if peers == []:
         peers = [peer for peer, package in PEER_PACKAGES.items() if importlib.util.find_spec(package)]
+    if device != "cpu":
+        peers = [peer for peer in peers or [] if peer != "halide"]
     if options.backward:
         peers = [peer for peer in peers or [] if PEER_PACKAGES[peer] == "torch"]
     tasks = []

@@ -49,12 +49,19 @@ def _tinygrad_calls(problem: Problem) -> Iterator[Call]:
     yield call
 
 
+def _halide_calls(problem: Problem) -> Iterator[Call]:
+    from ricci.bench import halide_peer
+
+    return halide_peer.calls(problem)
+
+
 CALLS: dict[str, Callable[[Problem], Iterator[Call]]] = {
     "torch_eager": partial(_torch_calls, "eager"),
     "torch_compile": partial(_torch_calls, "default"),
     "torch_max_autotune": partial(_torch_calls, "max-autotune-no-cudagraphs"),
     "jax": _jax_calls,
     "tinygrad_beam": _tinygrad_calls,
+    "halide": _halide_calls,
 }
 
 

@@ -14,6 +14,7 @@ PEER_PACKAGES = {
     "torch_max_autotune": "torch",
     "jax": "jax",
     "tinygrad_beam": "tinygrad",
+    "halide": "halide",
 }
 
 Row = dict[str, Any]  # One line of a results file.

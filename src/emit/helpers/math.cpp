@@ -6,10 +6,10 @@ namespace {
 // The coefficients for float are minimax fits; those for double are Taylor series.
 constexpr Helper helpers[] = {
     // A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
-    {"exp exp2 log tanh erf sin cos rsqrt", cpu | scalar | f32,
+    {"approx_exp2 exp exp2 log tanh erf sin cos rsqrt", cpu | scalar | f32,
      "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
     {"exp log rsqrt", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
-    {"exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
+    {"approx_exp2 exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
     // One step of Newton's method, which gives NaN just where the estimate is exact.
     {"rsqrt", avx512 | f32, R"(
 INLINE $T rsqrt_$T($T x) {
@@ -52,7 +52,23 @@ INLINE $T exp2_$T($T x) {
   const $T n = floor_$T(x);
   return scale_$T(exp2_fraction_$T(x - n), n);
 })"},
-    {"exp", simd | f32, "#define exp_$T(x) exp2_$T((x) * 1.44269504f)"},
+    // Making a subnormal takes some processors a hundred cycles.
+    {"approx_exp2", avx512, R"(
+INLINE $T approx_exp2_$T($T x) {
+  $T y;
+  unsigned short normal;
+  __asm__("vreduceps $$9, %1, %0" : "=v"(y) : "v"(x));
+  y = exp2_fraction_$T(y);
+  __asm__("vcmpnltps %3, %2, %1; vscalefps %2, %0, %0%{%1%}%{z%}" : "+v"(y), "=&Yk"(normal) : "v"(x), "v"(splat_$T(-126)));
+  return y;
+})"},
+    {"approx_exp2", simd, R"(
+INLINE $T approx_exp2_$T($T x) {
+  x = pick_$T(x < -126, splat_$T(-127), pick_$T(x > 128, splat_$T(128), x));
+  const $T n = floor_$T(x);
+  return exp2_fraction_$T(x - n) * ($T)(($U)(n + (shifter_$T + 127)) << 23);
+})"},
+    {"exp", simd | f32, "#define exp_$T(x) approx_exp2_$T((x) * 1.44269504f)"},
     {"exp", simd | f64, R"(
 INLINE $T exp_$T($T x) {
   x = limit_$T(x, 750);
@@ -88,7 +104,7 @@ INLINE $T log_$T($T x) {
 INLINE $T tanh_$T($T x) {
   const $T size = abs_$T(x), z = x * x;
   const $T tail = horner_$T(horner_$T(horner_$T(splat_$T(0.01643758f), z, -0.052671812f), z, 0.13320725f), z, -0.33332947f);
-  const $T far = 1 - 2 / (exp2_$T(size * 2.88539008f) + 1);
+  const $T far = 1 - 2 / (approx_exp2_$T(size * 2.88539008f) + 1);
   return copysign_$T(pick_$T(size < 0.55f, fma_$T(size * z, tail, size), far), x);
 })"},
     // Beyond 1, the polynomial is log2(erfc).
@@ -99,7 +115,7 @@ INLINE $T erf_$T($T x) {
   near = horner_$T(horner_$T(horner_$T(near, z, 0.112801805f), z, -0.37612325f), z, 0.12837912f);
   $T far = horner_$T(horner_$T(horner_$T(splat_$T(0.0002677268f), size, -0.0042409576f), size, 0.031458426f), size, -0.14865151f);
   far = horner_$T(horner_$T(horner_$T(far, size, -0.920765f), size, -1.6259751f), size, -0.0005103083f);
-  return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - exp2_$T(far)), x);
+  return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - approx_exp2_$T(far)), x);
 })"},
 
     // sin(x - turns * pi), with its sign flipped where `odd` is. Three floats hold enough of pi up to 65536.

@@ -10,7 +10,8 @@ namespace ricci {
 Value Math::apply(Op op, DType type, std::vector<Value> operands) {
   const Value x = operands.front();
   const bool folds = flow_.constant_of(x) && flow_.constant_of(operands.back());
-  if (is_gpu_ && computed(type) == DType::float32 && !folds) {
+  const bool suits_cpu = op == Op::exp || (op == Op::divide && flow_.constant_of(operands[1]));
+  if ((is_gpu_ || suits_cpu) && computed(type) == DType::float32 && !folds) {
     switch (op) {
       case Op::exp: return exp(x);
       case Op::divide: return divide(x, operands[1]);
@@ -22,13 +23,11 @@ Value Math::apply(Op op, DType type, std::vector<Value> operands) {
       default: break;
     }
   }
-  if (op == Op::divide && computed(type) == DType::float32 && flow_.constant_of(operands[1]) && !folds)
-    return divide(x, operands[1]);
   return flow_.apply(op, computed(type), std::move(operands));
 }
 
 Value Math::exp(Value x, double scale) {
-  if (!is_gpu_ || flow_[x].type != DType::float32) return flow_.apply(Op::exp, {times(x, scale)});
+  if (flow_[x].type != DType::float32) return flow_.apply(Op::exp, {times(x, scale)});
   for (bool peeled = true; std::exchange(peeled, false);) {  // One multiplication serves all the constant factors.
     const std::vector<Value>& operands = flow_[x].operands;
     if (flow_.is(x, Op::negate)) {

@@ -19,6 +19,7 @@ struct Sweep {
   double bytes = 0;
   double room = 0;  // That it takes in a cache: lines that are a large power of two apart crowd into few sets.
   double run = 0;   // The bytes that the prefetcher can follow in one go.
+  bool is_scattered = false;  // An inner loop touches more places than the prefetcher can follow.
 };
 
 class Caches {
@@ -65,15 +66,15 @@ class Caches {
   }
 
   void measure(Sweep& sweep, bool is_first) const {
-    constexpr double streams_followed = 32;
+    constexpr double streams_followed = 16;
     const Stream& stream = *sweep.stream;
     const Buffer& buffer = kernel_.buffers[stream.buffer];
     const Pieces pieces = pieces_of(stream, stream.spans, bytes_of(buffer.dtype), line_bytes);
     const double count = pieces.count * stream.repeats;
     sweep.bytes = count * pieces.bytes;
     sweep.room = count * std::max(pieces.bytes, count > 1 ? std::min(pieces.alignment, page_bytes) : 0);
-    if (is_first || pieces.count <= streams_followed || sweep.run * streams_followed < pieces.bytes / 4)
-      sweep.run = pieces.bytes;
+    sweep.is_scattered = sweep.is_scattered || pieces.count > streams_followed;
+    if (is_first || !sweep.is_scattered || pieces.bytes >= page_bytes) sweep.run = pieces.bytes;
   }
 
   /// Streams of one buffer mostly touch the same lines.

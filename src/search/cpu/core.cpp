@@ -31,6 +31,7 @@ Cost cost_of(Op op, DType type, int lanes) {
                             : Cost{{.vectors = 10, .stalls = 4.0 * lanes}, 30};
     case Op::sqrt: return {{.vectors = 1, .stalls = 10 * twice}, 18};
     case Op::rsqrt: return {{.multiplies = 4, .vectors = 3, .stalls = 25 * (twice - 1)}, 22};
+    case Op::approx_exp2: return {{.multiplies = 5, .vectors = 3}, 28};
     case Op::exp:
     case Op::exp2: return {{.multiplies = 6 * twice, .vectors = 3 * twice}, 32 * twice};
     case Op::sigmoid: return {{.multiplies = 6 * twice, .vectors = 6 * twice, .stalls = 7 * twice}, 48 * twice};

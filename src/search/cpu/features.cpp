@@ -204,16 +204,17 @@ class Counter {
     const double trips =
         static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
     // A loop that takes up where its last run left off moves with the loop around it.
-    const bool continues =
-        mentions(begin, LeafFilter([&](const Atom& leaf) { return leaf.hash == body.region.counter; }));
+    const bool continues = !counters_.empty() && mentions(begin, counters_.back());
     const Index counter =
         continues ? Index::variable(loop.counter.name() + "'", std::ranges::max(lengths)) : loop.counter;
     samples_.spread(counter, continues ? 0 : begin, continues ? counter.extent() : plain(loop.end));
     const size_t known = variables_.size();
-    if (continues) replace(loop.counter, begin + counter);
+    if (continues) replace(loop.counter, counters_.back() * counter.extent() + counter);
 
     Region region{counter.atom()->hash, trips};
+    counters_.push_back(counter);
     const Tally step = walk(loop.body, region);
+    counters_.pop_back();
     variables_.erase(variables_.begin(), variables_.end() - known);
     values_.erase(values_.begin(), values_.end() - known);
     if (trips >= 0.5) body.region.inner.push_back(std::move(region));
@@ -221,7 +222,8 @@ class Counter {
     body.nested.demand.add(step.demand, trips);
     body.nested.statements += step.statements * copies + 10;
     constexpr double predictable_trips = 64;
-    return trips * (step.cycles + 0.6 / copies) + (trips > predictable_trips ? 20 : std::min(trips, 3.0));
+    return trips * (step.cycles + 0.6 / copies) +
+           (trips > predictable_trips ? 20 : 3 * std::clamp(trips - 1, 0.0, 2.0));
   }
 
   double branch(const If& it, Body& body) {
@@ -230,7 +232,7 @@ class Counter {
     const double taken = variance_.varies(it.guard) ? 1 : samples_.share_passing(guard);
     double cycles = 0;
     for (const auto& [block, share] : {std::pair(&it.then_block, taken), std::pair(&it.else_block, 1 - taken)}) {
-      Region unlikely{body.region.counter};
+      Region unlikely;
       const Tally arm = walk(*block, share > 0.5 || (share == 0.5 && block == &it.then_block) ? body.region : unlikely);
       body.nested.demand.add(arm.demand, share);
       body.nested.statements += arm.statements;
@@ -248,6 +250,7 @@ class Counter {
   std::vector<Index> variables_;
   std::vector<Index> values_;
   std::vector<Index> grid_;
+  std::vector<Index> counters_;
   std::unordered_set<std::uint64_t> data_;
   std::vector<double> ready_;
   double live_ = 0;
