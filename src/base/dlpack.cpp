@@ -1,8 +1,7 @@
-#include "base/dlpack.h"
-
 #include <bit>
 
 #include "base/dtype.h"
+#include "ricci/value.h"
 
 namespace ricci {
 

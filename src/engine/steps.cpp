@@ -50,7 +50,8 @@ void run_on_gpu(const Step& step, std::span<void*> buffers, const Addresses& add
   InlineArray<void*, usual_parameters> parameters(buffers.size() + step.symbols.size() + step.maps.size());
   std::size_t count = 0;
   for (; count < buffers.size(); ++count)
-    parameters[count] = step.parameters[count].kind == Parameter::Kind::value ? buffers[count] : &buffers[count];
+    parameters[count] =
+        step.parameters[count].kind == Parameter::Kind::value ? buffers[count] : static_cast<void*>(&buffers[count]);
   for (const std::int64_t& symbol : step.symbols) parameters[count++] = const_cast<std::int64_t*>(&symbol);
   InlineArray<CUtensorMap, usual_maps> maps(step.maps.size());
   for (std::size_t at = 0; at < maps.size(); ++at) {

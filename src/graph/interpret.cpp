@@ -6,10 +6,10 @@
 #include <limits>
 #include <unordered_map>
 
-#include "base/dlpack.h"
 #include "base/error.h"
 #include "graph/edit.h"
 #include "graph/sizes.h"
+#include "ricci/value.h"
 
 namespace ricci {
 namespace {

@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-#include "base/dlpack.h"
+#include "ricci/value.h"
 
 namespace ricci {
 namespace {

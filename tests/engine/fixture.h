@@ -111,6 +111,8 @@ inline std::string device_name(const testing::TestParamInfo<DLDeviceType>& info)
 
 }  // namespace ricci
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define RICCI_TEST_ON_EACH_DEVICE(Suite) \
   using Suite = OnEachDevice;            \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(kDLCPU, kDLCUDA), device_name)
+// NOLINTEND(bugprone-macro-parentheses)

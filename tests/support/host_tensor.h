@@ -10,9 +10,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/dlpack.h"
 #include "base/scalar.h"
 #include "ricci/spec.h"
+#include "ricci/value.h"
 
 namespace ricci {
 

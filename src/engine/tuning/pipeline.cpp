@@ -33,7 +33,7 @@ class Stragglers {
  public:
   static void start(std::function<void()> work) {
     static Stragglers all;
-    const auto running = all.of_this_process();
+    std::atomic<int>* running = all.of_this_process();
     ++*running;
     std::thread([running, work = std::move(work)]() mutable {
       std::exchange(work, nullptr)();

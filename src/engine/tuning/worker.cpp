@@ -141,7 +141,7 @@ std::optional<Trial> Worker::try_out(const Steps& steps, double best_seconds, do
   if (!state_->prepare()) return std::nullopt;
   const Reply reply = state_->ask(trial_request(steps, best_seconds), limit_seconds);
   if (state_->gave_up) return std::nullopt;
-  const Trial trial = reply.failure.empty() ? reply.trials.at(0) : Trial{reply.failure};
+  Trial trial = reply.failure.empty() ? reply.trials.at(0) : Trial{reply.failure};
   if (!state_->reference && trial.rejection.empty()) state_->reference = steps;
   return trial;
 }
