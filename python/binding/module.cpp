@@ -11,7 +11,7 @@ nb::handle error_type() {
 }
 
 nb::str to_text(std::string_view bytes) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace"));
 }
 
 nb::tuple to_tuple(std::span<const std::int64_t> numbers) {

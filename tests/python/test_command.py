@@ -130,7 +130,9 @@ def test_a_pasted_character_or_another_encoding_is_named(command, saved, words):
 
 
 def test_tuning_records_can_be_listed_moved_and_pruned(command):
-    schedule = command("tune ops.tc scale float:33x65 2 --seconds 4")
+    # A busy machine may measure nothing in a fixed time, so the record is made by a run that counts its candidates.
+    ricci.load("ops.tc").scale.tune(ricci.Spec([33, 65]), 2, seconds=60, on_progress=lambda at: at.measured < 3)
+    schedule = command("tune ops.tc scale float:33x65 2 --seconds 1")
     assert command("show ops.tc scale float:33x65 2 --stage schedule") == schedule
     assert command("cache").strip() == str(ricci.cache_folder())
     command("cache export kept.db")
