@@ -148,6 +148,20 @@ class Experiment {
     }
   }
 
+  /// Few random schedules happen to suit it, so each kernel tries it on the boxes of its loops.
+  void use_copy_engine(Schedule& schedule, const Graph& graph) const {
+    for (KernelSchedule& kernel : schedule.kernels) {
+      const bool refills = std::ranges::any_of(kernel.staged, [](const Staging& it) { return !it.loop.empty(); });
+      if (kernel.tma || !kernel.uses_tensor_cores() || !refills) continue;
+      kernel.tma = true;
+      try {
+        kernel.tma = !lower(graph, schedule, trial_.target).kernels.empty();
+      } catch (const Error&) {
+        kernel.tma = false;
+      }
+    }
+  }
+
   Schedule draw_schedule(const Graph& graph, Dice& dice) const {
     if (trial_.products == nullptr) return random_schedule(graph, trial_.target, dice.engine);
     const auto wanted =
@@ -155,8 +169,9 @@ class Experiment {
             ? dice.pick({&KernelSchedule::mma, &KernelSchedule::wgmma, &KernelSchedule::tma, &KernelSchedule::tma})
             : &KernelSchedule::mma;
     std::optional<Schedule> next_best;
-    for (int tries = 0; tries < 10; ++tries) {
+    for (int tries = 0; tries < 6; ++tries) {
       Schedule schedule = random_schedule(graph, trial_.target, dice.engine);
+      if (wanted == &KernelSchedule::tma) use_copy_engine(schedule, graph);
       if (std::ranges::any_of(schedule.kernels, wanted)) return schedule;
       if (!next_best || std::ranges::any_of(schedule.kernels, &KernelSchedule::uses_tensor_cores)) next_best = schedule;
     }
