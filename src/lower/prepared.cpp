@@ -251,7 +251,7 @@ std::vector<bool> Prepared::present() const {
 Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   Graph rewritten = insert_copies(graph);
   if (rewrites.flatten) rewritten = flatten_axes(std::move(rewritten));
-  if (rewrites.factor) rewritten = factor_sums(std::move(rewritten));
+  if (rewrites.factor) rewritten = name_gathered_factors(factor_sums(std::move(rewritten)));
   if (rewrites.separate) rewritten = separate_windows(std::move(rewritten));
   if (rewrites.repack) rewritten = repack_factors(std::move(rewritten));
   if (rewrites.pieces) rewritten = cut_into_pieces(std::move(rewritten));

@@ -42,6 +42,12 @@ TEST(Search, PutsA16BitProductOnTensorCores) {
   EXPECT_FALSE(choose_schedule(graph, parse_target("cuda:sm_75")).kernels.back().uses_tensor_cores());
 }
 
+TEST(Search, PutsAGatheredFactorOnTensorCores) {
+  const Graph graph = graph_of("def f(half(M,K) A, int32(R) I, half(K,N) B) -> C { C(r,n) +=! A(I(r),k) * B(k,n) }",
+                               {{{1000, 512}, DType::float16}, {{3000}, DType::int32}, {{512, 768}, DType::float16}});
+  EXPECT_TRUE(choose_schedule(graph, gpu).kernels.back().uses_tensor_cores());
+}
+
 TEST(Explorer, ProposesEachScheduleOnce) {
   const Graph graph = closest(64);
   Explorer explorer(graph, gpu);

@@ -38,6 +38,12 @@ namespace ricci {
 [[nodiscard]] Graph repack_factors(Graph graph);
 [[nodiscard]] bool has_misaligned_rows(const Argument& argument);
 
+/// Makes a stage of each gathered factor of a 16-bit matrix product, so that it can lie in shared memory as a matrix.
+///
+///     Y(m,n) +=! X(Row(m), k) * W(n,k)   =>   Y_1(m,k) = X(Row(m), k)
+///                                             Y(m,n) +=! Y_1(m,k) * W(n,k)
+[[nodiscard]] Graph name_gathered_factors(Graph graph);
+
 /// Gives one name to the axes of different stages that run over the same data, and different names to
 /// the others. A schedule splits axes by name, so stages that agree on a name can share loops and loads.
 [[nodiscard]] Graph name_axes(Graph graph);
