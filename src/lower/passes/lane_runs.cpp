@@ -41,9 +41,9 @@ class RunJoiner {
     for (size_t at = 0; at < block.size(); ++at) {
       if (block[at].as<Barrier>() != nullptr || block[at].as<For>() != nullptr || block[at].as<If>() != nullptr)
         ++stretch;
-      const auto* access = block[at].as<Access>();
+      const auto* access = block[at].template as<Access>();
       if (access == nullptr || bytes_of(kernel_.buffers[access->buffer].dtype) < 4) continue;
-      if (const auto* store = block[at].as<Store>();
+      if (const auto* store = block[at].template as<Store>();
           store != nullptr && (store->contended || store->merge != Reducer::none))
         continue;
       const std::uint64_t key =
@@ -51,7 +51,7 @@ class RunJoiner {
       groups[key].emplace(access->offset.offset(), at);
     }
     for (const auto& [key, group] : groups) {
-      const Access& any = *block[group.begin()->second].as<Access>();
+      const Access& any = *block[group.begin()->second].template as<Access>();
       const int width = run_bytes / bytes_of(kernel_.buffers[any.buffer].dtype);
       if (std::ssize(group) >= width && lie_apart(any.offset, width)) join<Access>(group, width, block, is_joined);
     }
@@ -72,11 +72,11 @@ class RunJoiner {
         ++first;
         continue;
       }
-      Access run = *block[first->second].as<Access>();
+      Access run = *block[first->second].template as<Access>();
       registers_of(run).clear();
       size_t place = first->second;
       for (; first != end; ++first) {
-        registers_of(run).push_back(registers_of(*block[first->second].as<Access>()).front());
+        registers_of(run).push_back(registers_of(*block[first->second].template as<Access>()).front());
         place = std::is_same_v<Access, Load> ? std::min(place, first->second) : std::max(place, first->second);
         is_joined[first->second] = true;
       }
