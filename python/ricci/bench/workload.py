@@ -20,6 +20,10 @@ H100_LEAST_KERNEL_US = 2.0
 LARGEST_FIXED_EXTENT = 9
 SMALL_ELEMENTS = 6000
 
+# The modules of built-in workloads.
+RECORDED = ("paper", "custom", "library")
+ON_REQUEST = ("more", "fresh")
+
 Array = Any  # Of whichever framework runs the formula.
 Form = Callable[..., Any]  # Takes a namespace from `frameworks`, then the inputs.
 Work = Callable[..., float]  # Takes the inputs' shapes.
@@ -149,14 +153,14 @@ def _import_file(path: Path) -> ModuleType:
 def load_workloads(files: Sequence[Path] = ()) -> dict[str, Workload]:
     """The workloads of every `Group` in `files`; without files, the built-in ones."""
     modules = [_import_file(path) for path in files] or [
-        importlib.import_module(f"ricci.bench.workloads.{name}") for name in ("paper", "custom", "library", "more")
+        importlib.import_module(f"ricci.bench.workloads.{name}") for name in RECORDED + ON_REQUEST
     ]
     groups = [value for module in modules for value in vars(module).values() if isinstance(value, Group)]
     return {workload.name: workload for group in groups for workload in group.workloads}
 
 
 def select(workloads: Iterable[Workload], patterns: Sequence[str]) -> list[Workload]:
-    """Those whose name or group matches a shell pattern; with none, all but the group "more"."""
+    """Those whose name or group matches a shell pattern; with none, all but those that run on request."""
 
     def matches(workload: Workload, pattern: str) -> bool:
         names = workload.name, workload.group, workload.group.partition("/")[0]
@@ -167,5 +171,5 @@ def select(workloads: Iterable[Workload], patterns: Sequence[str]) -> list[Workl
         if not any(matches(workload, pattern) for workload in known):
             raise ricci.Error(f"no workload or group is called {pattern!r}; `ricci bench --list` names them")
     if not patterns:
-        return [workload for workload in known if not matches(workload, "more")]
+        return [workload for workload in known if not any(matches(workload, name) for name in ON_REQUEST)]
     return [workload for workload in known if any(matches(workload, pattern) for pattern in patterns)]
