@@ -79,7 +79,8 @@ fresh("local_contrast", [f32(5, 1501, 2003)], local_contrast, torch=(local_contr
 
 
 def stereo_match(xp: Any, left: Array, right: Array) -> Array:
-    gaps = xp.abs(left - right.unfold(1, right.shape[1] - 22, 1).transpose(0, 1))
+    width = min(left.shape[1], right.shape[1] - 22)
+    gaps = xp.abs(left[:, :width] - right.unfold(1, width, 1)[:, :23].transpose(0, 1))
     return xp.amin(sum(windows(gaps, 3)), 0)
 
 
