@@ -168,7 +168,7 @@ class StatementBuilder {
           .help("pass a tensor with at least one element along it")
           .raise();
     }
-    const Expr position = reduction("", reducer_, DType::int64, body);
+    Expr position = reduction("", reducer_, DType::int64, body);
     if (indices_[id].low == 0) return position;
     return folded(Op::add, DType::int64, {position, value_of(indices_[id].low, DType::int64)});
   }

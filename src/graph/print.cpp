@@ -24,22 +24,22 @@ struct Text {
 };
 
 struct Infix {
-  Op op;
   std::string_view mark;
+  Op op;
   Precedence precedence;
 };
 
-constexpr Infix infixes[] = {{Op::add, "+", Precedence::sum},
-                             {Op::subtract, "-", Precedence::sum},
-                             {Op::multiply, "*", Precedence::product},
-                             {Op::divide, "/", Precedence::product},
-                             {Op::modulo, "%", Precedence::product},
-                             {Op::less, "<", Precedence::comparison},
-                             {Op::less_equal, "<=", Precedence::comparison},
-                             {Op::equal, "==", Precedence::comparison},
-                             {Op::not_equal, "!=", Precedence::comparison},
-                             {Op::logical_and, "&&", Precedence::both},
-                             {Op::logical_or, "||", Precedence::either}};
+constexpr Infix infixes[] = {{"+", Op::add, Precedence::sum},
+                             {"-", Op::subtract, Precedence::sum},
+                             {"*", Op::multiply, Precedence::product},
+                             {"/", Op::divide, Precedence::product},
+                             {"%", Op::modulo, Precedence::product},
+                             {"<", Op::less, Precedence::comparison},
+                             {"<=", Op::less_equal, Precedence::comparison},
+                             {"==", Op::equal, Precedence::comparison},
+                             {"!=", Op::not_equal, Precedence::comparison},
+                             {"&&", Op::logical_and, Precedence::both},
+                             {"||", Op::logical_or, Precedence::either}};
 
 constexpr std::string_view assignments[] = {"=", "+=", "*=", "min=", "max=", "argmin=", "argmax="};
 
@@ -115,7 +115,7 @@ class Printer {
 
  private:
   /// A declared name hides one of the language's, which the text may need.
-  const std::string& spelled(const std::string& name) {
+  std::string spelled(const std::string& name) {
     if (!is_predefined(name)) return name;
     const auto found = respellings_.find(name);
     return found != respellings_.end() ? found->second : respellings_[name] = names_.fresh(name);
@@ -127,7 +127,7 @@ class Printer {
     for_each_leaf(index, [&](const Atom& leaf) {
       if (!widened && !is_predefined(leaf.name)) return;
       leaves.push_back(Index::sum({{1, std::make_shared<const Atom>(leaf)}}));
-      const std::string& name = spelled(leaf.name);
+      const std::string name = spelled(leaf.name);
       stand_ins.push_back(Index::symbol(widened ? cast(DType::int64, name).text : name, leaf.bounds));
     });
     return to_string(leaves.empty() ? index : substitute(index, leaves, stand_ins));

@@ -131,7 +131,7 @@ Expr settle_reads(BoundDef& binding, const Translator& translator, const Expr& r
   return rewrite(root, [&](const Expr& read) {
     const auto positions = read->is_read() ? index_subscripts(read) : std::nullopt;
     if (!positions) return read;
-    const Expr plain = Expr::read(read->tensor, read->type, *positions);
+    Expr plain = Expr::read(read->tensor, read->type, *positions);
     if (read->outside == Outside::padded) return is_inside(binding.graph, read, is_never_negative) ? plain : read;
     if (is_inside(binding.graph, read, [&](const Index& test) { return binding.proves(test); })) return plain;
     const auto follows = [&](const Index& test) {

@@ -17,8 +17,8 @@ constexpr size_t most_atoms = 128;
 
 bool is_small(const Index& index, int& budget) {
   return std::ranges::all_of(index.terms(), [&](const Term& term) {
-    return --budget >= 0 &&
-           (term.atom->is_leaf() || (is_small(term.atom->left, budget) && is_small(term.atom->right, budget)));
+    if (--budget < 0) return false;
+    return term.atom->is_leaf() || (is_small(term.atom->left, budget) && is_small(term.atom->right, budget));
   });
 }
 
@@ -193,7 +193,7 @@ std::optional<Translator::Exact> Translator::exact_operation(const Node& node, D
   const auto result = first && last ? apply(node.op, first->index, last->index) : std::nullopt;
   int budget = most_atoms;
   if (!result || !is_small(*result, budget)) return std::nullopt;
-  const Exact exact{*result, first->has_size || last->has_size};
+  Exact exact{*result, first->has_size || last->has_size};
   const bool is_cast = node.kind == Kind::cast;
   if (width == Width::wide && (!is_cast || type == DType::int32 || type == DType::int64)) return exact;
   if (type == DType::int32 && !is_cast && node.indices == 0 && exact.has_size) return exact;
