@@ -216,7 +216,9 @@ void bind_operator(nb::module_& module) {
       .def("remove", &Operator::remove, "name"_a, "Takes away the implementations with this name.")
       .def(
           "implementations",
-          [](const Operator& op, const Text& device) { return op.implementations(device.value_or("")); },
+          [](const Operator& op, const Text& device) {
+            return op.implementations(device ? std::string_view(*device) : "");
+          },
           "device"_a = nb::none(), R"(The names, in order of preference; for "cpu" or "cuda" alone, if that is given.)")
       .def("clear_cache", &Operator::clear_cache)
       .def_prop_ro("cache_counts", &Operator::cache_counts)

@@ -56,7 +56,7 @@ void check_graph(const Graph& graph, const std::vector<HostTensor>& inputs, int 
     const std::vector<HostTensor> values = results_of(graph, moved);
     double total = 0;
     for (size_t at = inputs.size(); const int result : request.results) {
-      const Values weights = arguments[at++].values();
+      const Numbers weights = arguments[at++].values();
       for (size_t point = 0; point < weights.size(); ++point) {
         if (std::isfinite(values[result][point])) total += weights[point] * values[result][point];
       }
@@ -102,10 +102,10 @@ bool scatters(const std::string& body) {
 void check_body(const std::string& body) { check(signature + "Y { " + body + " }", usual_inputs()); }
 
 /// The gradient of the sum of the result.
-Values slopes(const Values& x, const std::string& body) {
+Numbers slopes(const Numbers& x, const std::string& body) {
   const Graph graph = graph_of("def f(float(N) X) -> Y { " + body + " }", {vector_of(x).spec()});
   const HostTensor y = results_of(graph, {vector_of(x)})[0];
-  return run(gradient(graph, {{0}, {0}}), {vector_of(x), HostTensor(y.shape(), Values(y.size(), 1))})[0].values();
+  return run(gradient(graph, {{0}, {0}}), {vector_of(x), HostTensor(y.shape(), Numbers(y.size(), 1))})[0].values();
 }
 
 TEST(Gradients, OfEveryBuiltin) {
@@ -198,7 +198,7 @@ TEST(Gradients, BreakTiesAsPyTorchDoes) {
   EXPECT_THAT(slopes({-1, 0, 1, 2}, "Y(i) = clamp(X(i), 0, 1)"), are({0, 1, 1, 0}));
   EXPECT_THAT(slopes({-1, 0, 1}, "Y(i) = abs(X(i))"), are({-1, 0, 1}));
   EXPECT_THAT(slopes({2, 0, 3}, "Y *=! X(i)"), are({0, 6, 0}));
-  for (const Values& x : {Values{2, 0, 3}, Values{2, 0, 0}})
+  for (const Numbers& x : {Numbers{2, 0, 3}, Numbers{2, 0, 0}})
     check("def f(double(N) X) -> Y { Y *=! X(i) }", {vector_of(x, DType::float64)});
 }
 

@@ -9,12 +9,12 @@
 
 namespace ricci {
 
-using Values = std::vector<double>;
+using Numbers = std::vector<double>;
 using Shape = std::vector<std::int64_t>;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
-inline HostTensor vector_of(const Values& values, DType dtype = DType::float32) {
+inline HostTensor vector_of(const Numbers& values, DType dtype = DType::float32) {
   return HostTensor({std::ssize(values)}, values, dtype);
 }
 
@@ -25,8 +25,8 @@ inline HostTensor counting(const Shape& shape, DType dtype = DType::float32) {
   return tensor;
 }
 
-inline auto are(const Values& values) { return testing::Pointwise(testing::NanSensitiveDoubleEq(), values); }
-inline auto are_near(const Values& values, double tolerance) {
+inline auto are(const Numbers& values) { return testing::Pointwise(testing::NanSensitiveDoubleEq(), values); }
+inline auto are_near(const Numbers& values, double tolerance) {
   return testing::Pointwise(testing::DoubleNear(tolerance), values);
 }
 
@@ -53,7 +53,7 @@ inline HostTensor result(const std::string& signature, const std::string& body,
 }
 
 /// The same, for one input `float(N) X`.
-inline Values over(const Values& x, const std::string& body) {
+inline Numbers over(const Numbers& x, const std::string& body) {
   return result("float(N) X", body, {vector_of(x)}).values();
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 using testing::HasSubstr;
 
-Values inferred(const std::string& body) {
+Numbers inferred(const std::string& body) {
   return result("float(N) X, float(K) W", body, {counting({10}), vector_of({1, 1, 1, 1})}).values();
 }
 

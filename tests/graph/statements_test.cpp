@@ -6,7 +6,7 @@ namespace {
 using testing::HasSubstr;
 
 /// Runs a def with one result into a tensor that already holds `old`.
-Values into(const HostTensor& old, std::string_view source, std::vector<HostTensor> tensors) {
+Numbers into(const HostTensor& old, std::string_view source, std::vector<HostTensor> tensors) {
   const std::vector<Spec> inputs = specs_of(tensors);
   const Graph graph = graph_of(source, inputs, {old.spec()});
   tensors.push_back(old);

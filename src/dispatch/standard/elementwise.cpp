@@ -96,7 +96,7 @@ Formula cat(DefWriter& def) {
   const std::size_t axis = def.axis(rank);
   Words sizes = numbered("D", rank);
   Words indices = numbered("i", rank);
-  indices[axis] = "k";
+  indices[axis] = std::string("k");
   for (std::size_t item = 0; item < count; ++item) {
     sizes[axis] = fmt::format("N{}", item);
     def.input(fmt::format("T({}) tensors{}", fmt::join(sizes, ","), item), {}, item);
