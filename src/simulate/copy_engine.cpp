@@ -78,7 +78,10 @@ void CopyEngine::execute(const TensorCopy& it) {
 }
 
 void CopyEngine::execute(const Arrive& it) {
-  if (producing_) return list_action(it.signal, {});
+  if (producing_) {
+    list_action(it.signal, {});
+    return;
+  }
   if (it.bytes != 0) fail("only the producer announces bytes");
   for_each(leaders(warp_threads_, "warp"),
            [&](int) { signals_[own_rank()].arrive(own_warp(), common_value(it.signal, warp_threads_), 0); });
@@ -86,7 +89,10 @@ void CopyEngine::execute(const Arrive& it) {
 }
 
 void CopyEngine::execute(const AwaitPhase& it) {
-  if (producing_) return list_action(it.signal, {it.parity});
+  if (producing_) {
+    list_action(it.signal, {it.parity});
+    return;
+  }
   for_each(leaders(warp_threads_, "warp"), [&](int) {
     const std::int64_t signal = common_value(it.signal, warp_threads_);
     if (!signals_[own_rank()].pass(own_warp(), signal, common_value(it.parity, warp_threads_))) {

@@ -16,7 +16,10 @@ void require_types(std::span<const Register> values, DType type, const Kernel& k
 }
 
 void verify_layout(const Buffer& buffer, const Kernel& kernel) {
-  if (buffer.space != Space::shared) return require(buffer.swizzle == 0, "only shared memory can be swizzled");
+  if (buffer.space != Space::shared) {
+    require(buffer.swizzle == 0, "only shared memory can be swizzled");
+    return;
+  }
   const std::int64_t bytes = buffer.size.bounds().high * bytes_of(buffer.dtype);
   const bool clear = kernel.signals.empty() || kernel.signals_offset >= buffer.shared_offset + bytes ||
                      kernel.signals_offset + 8 * std::ssize(kernel.signals) <= buffer.shared_offset;
@@ -75,7 +78,7 @@ void verify_view(const MatrixView& view, std::int64_t rows, DType type, const Ke
   require(buffer.dtype == type, "its types do not agree");
   require(buffer.swizzle != 0, "it views a buffer that is not swizzled");
   const auto fits = [](std::int64_t stride) { return stride >= 0 && stride < 1 << 17; };
-  const int period = 4 * buffer.swizzle;
+  const int period = std::max(4 * buffer.swizzle, 1);
   const bool one_panel = !view.transposed || rows <= buffer.swizzle / 2;
   require(fits(view.group_stride) && fits(view.panel_stride), "a view's stride does not fit its descriptor");
   require(view.group_stride % period == 0 && (one_panel || view.panel_stride % period == 0),

@@ -111,10 +111,8 @@ Numbers slopes(const Numbers& x, const std::string& body) {
 TEST(Gradients, OfEveryBuiltin) {
   for (int number = static_cast<int>(Op::acos); number <= static_cast<int>(Op::rnorm4d); ++number) {
     const auto op = static_cast<Op>(number);
-    std::string call = fmt::format("{}({}X(0,i)", name_of(op),
-                                   op == Op::acosh       ? "1 + "
-                                   : op == Op::polygamma ? "1, "
-                                                         : "");
+    std::string call =
+        fmt::format("{}({}{}X(0,i)", name_of(op), op == Op::acosh ? "1 + " : "", op == Op::polygamma ? "1, " : "");
     for (int operand = 1; operand < arity_of(op) && op != Op::polygamma; ++operand)
       call += fmt::format(", X({},i)", operand);
     check("def f(double(4,N) X) -> Y { Y(i) = " + call + ") }", {noise({4, 3}, 0.1, 0.9)});

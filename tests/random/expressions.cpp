@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 namespace ricci::random_tests {
 namespace {
@@ -111,7 +112,7 @@ std::string Expressions::subscript(char dimension, const Axes& axes, bool& padde
   const bool own = axes.find(dimension) != Axes::npos;
   const std::string size = size_name(dimension);
   const std::string other = axes.empty() ? "1" : std::string{axes[dice.below(axes.size())]};
-  const std::string index = own ? std::string{dimension} : other;
+  std::string index = own ? std::string{dimension} : other;
   const int shift = dice.pick({-2, -1, -1, 1, 1, 3});
   const int form = dice.below(own ? 30 : 5);
   padded = padded || (size_of(dimension) == 0 && (!own || form < 5));
@@ -145,7 +146,7 @@ Formula Expressions::read(const Known& tensor, const Axes& axes) {
 
 Formula Expressions::spanning(const Axes& axes) {
   const auto fits = [&](const Known& known) { return std::ranges::is_permutation(known.axes, axes); };
-  const auto found = std::find_if(tensors.rbegin(), tensors.rend(), fits);
+  const auto found = std::ranges::find_if(std::views::reverse(tensors), fits);
   return read(found != tensors.rend() && !dice.one_in(4) ? Known(*found) : new_tensor(axes), axes);
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "search/cpu/core.h"
 #include "search/cpu/cpu.h"
@@ -87,14 +88,14 @@ class Sampler {
   void unroll_reductions() {
     double terms = 1;
     const double most_terms = dice_.pick({4, 9, 16, 50, 250});
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      if (!axis->is_reduced) continue;
-      const auto left = static_cast<double>(rest(*axis));
-      if (axis->is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
-        split(*axis)[Level::registers] = static_cast<int>(left);
+    for (const AxisUse& axis : std::views::reverse(axes_)) {
+      if (!axis.is_reduced) continue;
+      const auto left = static_cast<double>(rest(axis));
+      if (axis.is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
+        splitaxis[Level::registers] = static_cast<int>(left);
         terms *= left;
-      } else if (split(*axis)[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
-        split(*axis)[Level::registers] = snug(rest(*axis), dice_.pick({1, 2, 4, 4, 8}));
+      } else if (splitaxis[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
+        splitaxis[Level::registers] = snug(rest(axis), dice_.pick({1, 2, 4, 4, 8}));
       }
     }
   }
@@ -139,19 +140,19 @@ class Sampler {
       if (axis.is_output) blocks *= static_cast<double>(rest(axis));
     }
     double spare = blocks / (space_.target.cores * dice_.pick({1, 2, 8}));
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-      if (!axis->is_output || rest(*axis) == 1) continue;
-      const auto follows = [&](const KernelSpace::Stageable* tensor) { return tensor->axes.contains(axis->name); };
+    for (const AxisUse& axis : std::views::reverse(axes_)) {
+      if (!axis.is_output || rest(axis) == 1) continue;
+      const auto follows = [&](const KernelSpace::Stageable* tensor) { return tensor->axes.contains(axis.name); };
       int most = 1;
       if (!std::ranges::all_of(packed, follows)) {
         most = dice_.pick({16, 1 << 20, 1 << 20, 1 << 20});
       } else if (has_boxes) {
         most = dice_.pick({1, 1, 2, 4, 8, 32});
-      } else if (packed.empty() && dice_.chance(split(*axis)[Level::lane] > 1 ? 0.7 : 0.3)) {
+      } else if (packed.empty() && dice_.chance(splitaxis[Level::lane] > 1 ? 0.7 : 0.3)) {
         most = dice_.pick({4, 16, 1 << 20, 1 << 20});
       }
-      const int factor = snug(rest(*axis), std::min<std::int64_t>(most, std::llround(std::floor(spare))));
-      split(*axis)[Level::serial] *= factor;
+      const int factor = snug(rest(axis), std::min<std::int64_t>(most, std::llround(std::floor(spare))));
+      splitaxis[Level::serial] *= factor;
       spare /= factor;
     }
   }
