@@ -12,7 +12,8 @@ namespace ricci::emitter {
 namespace {
 
 DType integer_like(DType type, DType narrowest) {
-  const int doublings = std::countr_zero(static_cast<unsigned>(bytes_of(type)));
+  const int bytes = bytes_of(type);
+  const int doublings = (bytes > 1) + (bytes > 2) + (bytes > 4);
   return static_cast<DType>(static_cast<int>(narrowest) + doublings);
 }
 
@@ -143,7 +144,7 @@ Value call(std::string_view name, Type type, std::initializer_list<Value> argume
 Value convert(const Value& value, Type type) {
   if (value.type == type) return value;
   if (!value.type.is_vector()) {
-    const Value scalar = cast(value, {type.element});
+    Value scalar = cast(value, {type.element});
     if (!type.is_vector()) return scalar;
     return call("splat", type, {type.is_mask() ? Value{"-" + scalar.grouped(), {DType::int32}} : scalar});
   }

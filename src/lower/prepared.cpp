@@ -195,6 +195,17 @@ std::vector<CheckedRead> checked_reads(const Stage& stage) {
   return checks;
 }
 
+bool tests_equality(const Graph& graph) {
+  bool found = false;
+  for (const Tensor& tensor : graph.tensors) {
+    if (!tensor.stage) continue;
+    visit(tensor.stage->body, [&](const Expr& expr) {
+      found = found || ((expr->is(Op::equal) || expr->is(Op::not_equal)) && is_float(expr->operands[0]->type));
+    });
+  }
+  return found;
+}
+
 Schedule rename_all(Schedule schedule, const Graph& graph, bool to_positions) {
   const Prepared prepared = prepare(graph, schedule.rewrites);
   std::vector<std::string> tensors;
@@ -277,7 +288,8 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   protect_old_contents(rewritten, facts);
   find_matrix_forms(rewritten, facts);
   count_waves(rewritten, facts);
-  return {std::move(rewritten), std::move(facts)};
+  const bool has_test = tests_equality(rewritten);
+  return {std::move(rewritten), std::move(facts), has_test};
 }
 
 Schedule without_names(Schedule schedule, const Graph& graph) { return rename_all(std::move(schedule), graph, true); }

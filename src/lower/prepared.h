@@ -48,6 +48,8 @@ struct Facts {
 struct Prepared {
   Graph graph;
   std::vector<Facts> facts;
+  /// Of floats, as an extreme's gradient does. A value must then have the same bits wherever it is recomputed.
+  bool tests_equality = false;
 
   /// Throws if there is no such tensor.
   [[nodiscard]] TensorId find(std::string_view name) const;

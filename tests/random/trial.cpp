@@ -132,9 +132,10 @@ class Experiment {
     Dice dice(trial_.seed, trial_.attempt);
     for (int tries = 1;; ++tries) {
       report_ = heading;
-      const Schedule schedule = tries > 4         ? plain_schedule(graph, trial_.target)
-                                : dice.one_in(40) ? choose_schedule(graph, trial_.target)
-                                                  : draw_schedule(graph, dice);
+      const Schedule schedule = [&] {
+        if (tries > 4) return plain_schedule(graph, trial_.target);
+        return dice.one_in(40) ? choose_schedule(graph, trial_.target) : draw_schedule(graph, dice);
+      }();
       report_ += to_string(schedule);
       if (parse_schedule(to_string(schedule)) != schedule) fail("the schedule's text does not give it back");
       Plan plan = lower(graph, schedule, trial_.target);

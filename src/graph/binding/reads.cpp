@@ -1,6 +1,7 @@
 #include "graph/binding/reads.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "graph/fold.h"
@@ -41,15 +42,15 @@ void learn(const Expr& condition, bool holds, std::vector<Index>& tests, int& bu
 /// The context of each subexpression, under its hash.
 std::unordered_map<std::uint64_t, Context> contexts_in(std::span<const Expr> operands_first) {
   std::unordered_map<std::uint64_t, Context> contexts;
-  for (auto user = operands_first.rbegin(); user != operands_first.rend(); ++user) {
-    for (size_t at = 0; at < (*user)->operands.size(); ++at) {
-      Context here = contexts[(*user)->hash];
-      if ((*user)->is(Op::select) && at > 0) {
+  for (const Expr& user : std::views::reverse(operands_first)) {
+    for (size_t at = 0; at < user->operands.size(); ++at) {
+      Context here = contexts[user->hash];
+      if (user->is(Op::select) && at > 0) {
         here.in_arm = true;
         int budget = 64 - static_cast<int>(here.tests.size());
-        learn((*user)->operands[0], at == 1, here.tests, budget);
+        learn(user->operands[0], at == 1, here.tests, budget);
       }
-      Context& all = contexts.try_emplace((*user)->operands[at]->hash, here).first->second;
+      Context& all = contexts.try_emplace(user->operands[at]->hash, here).first->second;
       all.in_arm = all.in_arm && here.in_arm;
       std::erase_if(all.tests, [&](const Index& test) { return std::ranges::count(here.tests, test) == 0; });
     }

@@ -251,6 +251,7 @@ bool may_collide(const Stage& scatter, const Index& axis) {
 Kernel build_kernel(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
                     const Target& target, size_t node_limit) {
   Builder builder{prepared, prepared.graph, schedule, in_memory, target, Dataflow(node_limit)};
+  builder.flow.folds_builtins = !prepared.tests_equality;
   builder.stagings.resize(prepared.graph.size());
   for (const Staging& staging : schedule.staged) builder.stagings[prepared.find(staging.nest.tensor)] = &staging;
   Leader(builder).build();

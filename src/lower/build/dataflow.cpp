@@ -87,7 +87,7 @@ std::optional<Value> Dataflow::simplify(Op op, DType type, const std::vector<Val
         return (nodes[operands[side]].detail != 0) == (op == Op::logical_and) ? operands[1 - side] : operands[side];
     }
   }
-  if (!std::ranges::all_of(operands, is_constant)) return std::nullopt;
+  if ((op >= Op::acos && !folds_builtins) || !std::ranges::all_of(operands, is_constant)) return std::nullopt;
   std::vector<Scalar> values;
   for (const Value operand : operands) values.push_back(*constant_of(operand));
   return constant(evaluate(op, type, values));

@@ -125,6 +125,8 @@ class Dataflow {
   }
   [[nodiscard]] std::optional<Scalar> constant_of(Value value) const;
 
+  /// A builtin of constants is worked out here. That may round otherwise than the target's own code would.
+  bool folds_builtins = true;
   std::deque<FlowNode> nodes;
   std::deque<Statement> statements;
   std::deque<Scope> scopes;

@@ -9,7 +9,7 @@ namespace ricci {
 
 Value Math::apply(Op op, DType type, std::vector<Value> operands) {
   const Value x = operands.front();
-  const bool folds = flow_.constant_of(x) && flow_.constant_of(operands.back());
+  const bool folds = flow_.folds_builtins && flow_.constant_of(x) && flow_.constant_of(operands.back());
   const bool suits_cpu = op == Op::exp || (op == Op::divide && flow_.constant_of(operands[1]));
   if ((is_gpu_ || suits_cpu) && computed(type) == DType::float32 && !folds) {
     switch (op) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -44,8 +45,8 @@ class Counter {
   Features count() {
     Region region;
     const Tally tally = walk(kernel_.body, region);
-    for (auto digit = grid_.rbegin(); digit != grid_.rend(); ++digit) {
-      Region outer{digit->atom()->hash, static_cast<double>(typical(graph_, digit->extent()))};
+    for (const Index& digit : std::views::reverse(grid_)) {
+      Region outer{digit.atom()->hash, static_cast<double>(typical(graph_, digit.extent()))};
       outer.inner.push_back(std::move(region));
       region = std::move(outer);
     }
