@@ -138,7 +138,10 @@ void TensorPrinter::print_roles() {
     out_.line("const u32 warp = __shfl_sync(0xffffffffu, threadIdx.x / 32, 0);");
   }
   print_signals();
-  if (kernel_.producer_threads == 0) return print_consumers();
+  if (kernel_.producer_threads == 0) {
+    print_consumers();
+    return;
+  }
   out_.open(fmt::format("if (warp >= {})", kernel_.threads() / warp_threads));
   print_producer();
   out_.close();
@@ -216,7 +219,10 @@ void TensorPrinter::print(const Statement& statement) {
 
 void TensorPrinter::print_barrier(const Barrier& barrier) {
   if (publishers_.contains(&barrier)) out_.line("publish_writes();");
-  if (barrier.cluster) return out_.line("cluster_barrier();");
+  if (barrier.cluster) {
+    out_.line("cluster_barrier();");
+    return;
+  }
   out_.line(kernel_.producer_threads > 0 ? fmt::format("body_barrier({});", kernel_.threads()) : "__syncthreads();");
 }
 

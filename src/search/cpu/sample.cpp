@@ -92,10 +92,10 @@ class Sampler {
       if (!axis.is_reduced) continue;
       const auto left = static_cast<double>(rest(axis));
       if (axis.is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
-        splitaxis[Level::registers] = static_cast<int>(left);
+        split(axis)[Level::registers] = static_cast<int>(left);
         terms *= left;
-      } else if (splitaxis[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
-        splitaxis[Level::registers] = snug(rest(axis), dice_.pick({1, 2, 4, 4, 8}));
+      } else if (split(axis)[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
+        split(axis)[Level::registers] = snug(rest(axis), dice_.pick({1, 2, 4, 4, 8}));
       }
     }
   }
@@ -148,11 +148,11 @@ class Sampler {
         most = dice_.pick({16, 1 << 20, 1 << 20, 1 << 20});
       } else if (has_boxes) {
         most = dice_.pick({1, 1, 2, 4, 8, 32});
-      } else if (packed.empty() && dice_.chance(splitaxis[Level::lane] > 1 ? 0.7 : 0.3)) {
+      } else if (packed.empty() && dice_.chance(split(axis)[Level::lane] > 1 ? 0.7 : 0.3)) {
         most = dice_.pick({4, 16, 1 << 20, 1 << 20});
       }
       const int factor = snug(rest(axis), std::min<std::int64_t>(most, std::llround(std::floor(spare))));
-      splitaxis[Level::serial] *= factor;
+      split(axis)[Level::serial] *= factor;
       spare /= factor;
     }
   }
