@@ -82,7 +82,10 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
       [&](const Test& it) { require(type(it.result) == DType::boolean, "its result is not a boolean"); },
       [&](const LetFromValue& it) { require(!is_float(type(it.value)), "its value is a float"); },
       [&](const Load& it) {
-        if (it.packed) return verify_tensor_parts(statement, kernel, target);
+        if (it.packed) {
+          verify_tensor_parts(statement, kernel, target);
+          return;
+        }
         verify_access(it.results, kernel.buffers[it.buffer], kernel);
       },
       [&](const Store& it) { verify_store(it, kernel); },
