@@ -44,6 +44,12 @@ Value SimdPrinter::by_lane(Type type, const std::function<std::string(int)>& ele
 
 Value SimdPrinter::permute(const Value& first, const Value& second, const std::function<int(int)>& source) {
   const std::string sources = listed(first.type.lanes, [&](int lane) { return std::to_string(source(lane)); });
+  if (first.type.element ==
+      DType::float64) {  // GCC 12 gets some shuffles of eight doubles wrong, but none of integers.
+    return {fmt::format("(({0})__builtin_shufflevector(({1})({2}), ({1})({3}), {4}))", first.type.name(),
+                        first.type.as_signed().name(), first.text, second.text, sources),
+            first.type};
+  }
   return {fmt::format("__builtin_shufflevector({}, {}, {})", first.text, second.text, sources), first.type};
 }
 

@@ -35,7 +35,7 @@ const std::map<std::string_view, DType> scalar_types = {
 const std::map<std::string_view, std::string_view> aliases = {{"half2", "__half2"}, {"nv_bfloat162", "__nv_bfloat162"}};
 
 DType integer_type(std::size_t bytes, bool is_unsigned) {
-  return static_cast<DType>(static_cast<int>(is_unsigned ? uint8 : int8) + std::countr_zero(bytes));
+  return static_cast<DType>(static_cast<int>(is_unsigned ? uint8 : int8) + (bytes > 1) + (bytes > 2) + (bytes > 4));
 }
 
 bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_' || c == ':'; }
