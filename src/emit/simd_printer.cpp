@@ -44,8 +44,8 @@ Value SimdPrinter::by_lane(Type type, const std::function<std::string(int)>& ele
 
 Value SimdPrinter::permute(const Value& first, const Value& second, const std::function<int(int)>& source) {
   const std::string sources = listed(first.type.lanes, [&](int lane) { return std::to_string(source(lane)); });
-  if (first.type.element ==
-      DType::float64) {  // GCC 12 gets some shuffles of eight doubles wrong, but none of integers.
+  // GCC 12 gets some shuffles of eight doubles wrong, but not as integers.
+  if (first.type.element == DType::float64 && first.type.lanes >= 8) {
     return {fmt::format("(({0})__builtin_shufflevector(({1})({2}), ({1})({3}), {4}))", first.type.name(),
                         first.type.as_signed().name(), first.text, second.text, sources),
             first.type};
