@@ -35,7 +35,8 @@ std::vector<std::string> words_of_variable(const char* name, char separator) {
 std::vector<std::string> compiler_command() {
   std::vector<std::string> command = words_of_variable("CC", ' ');
   if (command.empty()) command = {"cc"};
-  if (command.size() > 1 && access(std::getenv("CC"), X_OK) == 0) command = {std::getenv("CC")};
+  const char* whole = std::getenv("CC");  // It may be one path with spaces.
+  if (whole != nullptr && command.size() > 1 && access(whole, X_OK) == 0) command = {whole};
   if (command[0].find('/') != std::string::npos) return command;
   for (const fs::path folder : words_of_variable("PATH", ':')) {
     if (access((folder / command[0]).c_str(), X_OK) != 0) continue;
