@@ -29,6 +29,7 @@ void bind_operator(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_environment(nb::module_& module);
 void bind_symbolic_shapes(nb::module_& module);
+void bind_explorer(nb::module_& module);
 void bind_bare_launch(nb::module_& module);
 void bind_xla(nb::module_& module);
 

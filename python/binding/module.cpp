@@ -59,6 +59,7 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_environment(module);
   bind_symbolic_shapes(module);
+  bind_explorer(module);
   bind_xla(module);
   bind_bare_launch(module);
 }

@@ -31,7 +31,7 @@ def junk(spec: ricci.Spec, device: str) -> Tensor:
     return torch.full(spec.shape, torch.nan if dtype.is_floating_point else 113, dtype=dtype, device=device)
 
 
-def _random_tensor(spec: Input, random: torch.Generator) -> Tensor:
+def random_tensor(spec: Input, random: torch.Generator) -> Tensor:
     tensor = torch.empty(spec.shape, dtype=getattr(torch, spec.dtype), device=random.device)
     if spec.is_index:
         return tensor.random_(int(spec.scale), generator=random)
@@ -61,7 +61,7 @@ class Problem:
         self.workload = workload
         self.device = device
         random = torch.Generator(device).manual_seed(0)
-        self.inputs = [_random_tensor(spec, random) for spec in workload.inputs]
+        self.inputs = [random_tensor(spec, random) for spec in workload.inputs]
         self._known: dict[torch.dtype, list[Tensor]] = {}
 
     def verdict(self, results: Sequence[Tensor], least_limit: float = 0) -> Verdict:
@@ -133,7 +133,7 @@ class GradientProblem(Problem):
         super().__init__(workload, device)
         random = torch.Generator(device).manual_seed(1)
         specs = [spec for spec in workload.function().infer(*self.inputs) if "float" in spec.dtype]
-        self.cotangents = [_random_tensor(Input(spec.dtype, spec.shape), random) for spec in specs]
+        self.cotangents = [random_tensor(Input(spec.dtype, spec.shape), random) for spec in specs]
         for tensor in _floats(self.inputs):
             tensor.requires_grad_()
 
