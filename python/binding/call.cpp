@@ -24,11 +24,6 @@ struct ArrayInterface {
   void* data;
 };
 
-bool needs_tracing(nb::handle object, const Framework& framework) {
-  return framework.route == Route::torch ? TorchAccess(framework).is_differentiated(object)
-                                         : framework.route == Route::traced;
-}
-
 void check(int status) {
   if (status != 0) nb::raise_python_error();
 }
@@ -72,6 +67,13 @@ Call::~Call() {
   }
 }
 
+bool Call::needs_tracing(nb::handle object, const Framework& framework) {
+  if (!framework.torch) return framework.route == Route::traced;
+  if (!may_be_watched_) may_be_watched_ = framework.torch->may_be_watching();
+  return framework.torch->requires_grad(object) ||
+         (*may_be_watched_ && framework.adapter.attr("is_watched")(object).is(Py_True));
+}
+
 Value Call::view(nb::handle object, Access access, std::string_view name) {
   if (PyFloat_CheckExact(object.ptr())) return PyFloat_AsDouble(object.ptr());
   if (PyLong_CheckExact(object.ptr())) return integer_value(object, name);
@@ -93,10 +95,10 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     if (!spec.is_none()) return nb::cast<const Spec&>(kept_.emplace_back(spec));
   }
 
-  if (framework.route == Route::torch) {
-    if (TorchAccess::is_negated_lazily(object))
+  if (framework.torch) {
+    if (framework.torch->is_negated_lazily(object))
       fail("{} is negated lazily, so its memory does not hold its values; call resolve_neg() on it", name);
-    if (access == Access::write) TorchAccess(framework).note_write(object);
+    if (access == Access::write) framework.torch->note_write(object);
   }
 
   if (!leader_) {
@@ -209,7 +211,7 @@ void* Call::allocate(const DLTensor& wanted) {
   }
   if (leader_->empty) {
     const nb::tuple shape = to_tuple({wanted.shape, static_cast<std::size_t>(wanted.ndim)});
-    nb::object result = leader_->route == Route::torch ? TorchAccess(*leader_).empty(wanted, shape) : nb::object();
+    nb::object result = leader_->torch ? leader_->torch->empty(wanted, shape) : nb::object();
     if (!result.is_valid()) result = leader_->empty(first_tensor_, shape, python_name(*from_dlpack(wanted.dtype)));
     results_.push_back(std::move(result));
   } else {

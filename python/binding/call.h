@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -71,6 +72,7 @@ class Call {
     return items;
   }
 
+  [[nodiscard]] bool needs_tracing(nb::handle object, const Framework& framework);
   [[nodiscard]] const DLTensor& view_tensor(nb::handle object, const Framework& framework, std::string_view name);
   [[nodiscard]] const DLTensor& view_numpy(nb::handle array, std::string_view name);
   [[nodiscard]] const DLTensor& view_exchanged(nb::handle object, const Framework& framework);
@@ -81,6 +83,7 @@ class Call {
   const Framework* leader_ = nullptr;
   nb::handle first_tensor_;
   const Framework* tracer_ = nullptr;
+  std::optional<bool> may_be_watched_;
   Stream stream_ = nullptr;
   bool is_writable_ = true;
 

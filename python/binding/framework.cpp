@@ -6,9 +6,11 @@
 #include <array>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "torch.h"
 
 namespace ricci::python {
 namespace {
@@ -34,6 +36,7 @@ Framework describe(nb::handle type) {
   if (!framework.exchange || nb::cast<bool>(adapter.attr("prefers_own_allocator"))) {
     framework.empty = nb::getattr(adapter, "empty").release();
   }
+  if (framework.route == Route::torch) framework.torch = new TorchAccess(adapter);
   return framework;
 }
 
@@ -41,8 +44,12 @@ Framework describe(nb::handle type) {
 
 const Framework& framework_of(nb::handle type) {
   static std::unordered_map<PyObject*, Framework> known;  // Guarded by the GIL.
-  const auto found = known.find(type.ptr());
-  return found != known.end() ? found->second : known.emplace(type.ptr(), describe(type)).first->second;
+  static const std::pair<PyObject* const, Framework>* latest = nullptr;
+  if (!latest || latest->first != type.ptr()) {
+    const auto found = known.find(type.ptr());
+    latest = found != known.end() ? &*found : &*known.emplace(type.ptr(), describe(type)).first;
+  }
+  return latest->second;
 }
 
 nb::handle python_name(DType type) {

@@ -10,6 +10,8 @@
 namespace ricci::python {
 namespace nb = nanobind;
 
+class TorchAccess;
+
 /// The quickest way to the contents of one Python type.
 enum class Route : std::uint8_t {
   none,    ///< It is no kind of argument.
@@ -26,7 +28,8 @@ struct Framework {
   Route route = Route::none;
   const DLPackExchangeAPI* exchange = nullptr;
   nb::handle adapter;
-  nb::handle empty;  ///< Null if the exchange API allocates.
+  nb::handle empty;                    ///< Null if the exchange API allocates.
+  const TorchAccess* torch = nullptr;  ///< For `Route::torch`.
 
   [[nodiscard]] nb::object trace(nb::handle callable, nb::handle inputs, nb::handle out) const {
     return adapter.attr("trace")(callable, inputs, out);

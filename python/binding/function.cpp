@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "bindings.h"
 #include "call.h"
+#include "call_slot.h"
 #include "runtime/host_range.h"
 
 namespace ricci::python {
@@ -37,6 +38,19 @@ nb::object run(nb::pointer_and_handle<Function> function, nb::handle inputs, nb:
   if (call.tracer()) return call.tracer()->trace(function.h, inputs, out);
   return call.run(values, out, function.p->output_names(),
                   [&](Values given, Outputs outputs, Stream stream) { function.p->run(given, outputs, stream); });
+}
+
+nb::object run_with_keywords(nb::pointer_and_handle<Function> function, nb::handle inputs, nb::handle keywords) {
+  PyObject* name = nullptr;
+  PyObject* out = Py_None;
+  for (Py_ssize_t place = 0; keywords && PyDict_Next(keywords.ptr(), &place, &name, &out);) {
+    static const nb::handle expected = interned("out");
+    if (!expected.is(name) && !expected.equal(nb::handle(name)))
+      throw nb::type_error(
+          fmt::format("{} takes no keyword but out, and was given {}", function.p->name(), nb::str(name).c_str())
+              .c_str());
+  }
+  return run(function, inputs, out);
 }
 
 nb::object interpret(const Function& function, const nb::args& inputs, nb::handle out) {
@@ -112,7 +126,7 @@ void bind_function(nb::module_& module) {
       .def_ro("best_seconds", &TuneProgress::best_seconds);
 
   const auto out = "out"_a.none() = nb::none();
-  nb::class_<Function>(module, "Function")
+  nb::class_<Function>(module, "Function", call_slot<Function, run_with_keywords>())
       .def(nb::init<const Function&>())
       .def("_run", run, nb::arg(), nb::arg().none(),
            nb::sig("def _run(self, inputs: object, out: object, /) -> typing.Any"))

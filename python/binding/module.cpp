@@ -30,6 +30,15 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+/// Puts `__call__` back in the class's dict without telling its slots.
+nb::handle keep_native_call(nb::handle type) {
+  const nb::object call = nb::getattr(type, "__call__");
+  nb::delattr(type, "__call__");
+  nb::steal(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] = call;
+  PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+  return type;
+}
+
 void bind_route(nb::module_& module) {
   nb::enum_<Route>(module, "Route", "The quickest way to the contents of one Python type.")
       .value("NONE", Route::none)
@@ -50,6 +59,8 @@ NB_MODULE(_core, module) {
   module.attr("version") = RICCI_VERSION;
   module.attr("Error") = error_type();
   nb::register_exception_translator(translate_error);
+  module.def("keep_native_call", keep_native_call, nb::sig("def keep_native_call(kind: type, /) -> object"),
+             "Lets calls go straight to the native base class. Only tracers then see the class's own `__call__`.");
   bind_route(module);
   bind_spec(module);
   bind_executor(module);

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "bindings.h"
+#include "call_slot.h"
 #include "operator_call.h"
 #include "ricci/ops.h"
 #include "runtime/host_range.h"
@@ -109,7 +110,8 @@ void construct(Operator* op, std::string_view declaration, nb::handle infer, nb:
 nb::object run(nb::pointer_and_handle<Operator> op, nb::handle inputs, nb::handle keywords) {
   const HostRange range(HostLayer::python);
   OperatorCall call(*op.p->state().schema, inputs, keywords, Call::Purpose::run);
-  return call.call().tracer() ? op.h.attr("_trace")(inputs, keywords) : call.run(*op.p);
+  if (!call.call().tracer()) return call.run(*op.p);
+  return op.h.attr("_trace")(inputs, keywords ? keywords : nb::dict());
 }
 
 nb::object run_prepared(const PreparedCall& prepared, const nb::args& inputs, const nb::kwargs& keywords) {
@@ -200,7 +202,7 @@ void bind_reports(nb::module_& module) {
 void bind_operator(nb::module_& module) {
   nb::register_exception_translator(translate_raised);
   bind_reports(module);
-  nb::class_<Operator>(module, "Operator")
+  nb::class_<Operator>(module, "Operator", call_slot<Operator, run>())
       .def(nb::init<const Operator&>())
       .def("__init__", construct, "declaration"_a, "infer"_a.none(), "key"_a.none())
       .def("_run", run, nb::sig("def _run(self, inputs: object, keywords: object, /) -> typing.Any"))

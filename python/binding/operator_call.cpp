@@ -33,7 +33,8 @@ OperatorCall::OperatorCall(const Schema& schema, nb::handle positional, nb::hand
   for (std::size_t at = 0; at < count; ++at) objects_[at] = PyTuple_GetItem(positional.ptr(), at);
   PyObject* name = nullptr;
   PyObject* object = nullptr;
-  for (Py_ssize_t place = 0; PyDict_Next(keywords.ptr(), &place, &name, &object);) take_keyword(name, object);
+  for (Py_ssize_t place = 0; keywords && PyDict_Next(keywords.ptr(), &place, &name, &object);)
+    take_keyword(name, object);
 
   for (std::size_t at = 0; at < objects_.size(); ++at)
     if (objects_[at] && !objects_[at].is_none()) operands_[at] = view(schema.formals[at], objects_[at]);

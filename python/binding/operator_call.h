@@ -16,7 +16,7 @@ namespace ricci::python {
 /// The Python arguments of one call of an operator, matched to its declaration and seen as operands.
 class OperatorCall {
  public:
-  /// `keywords` is a dict. Besides operands it may have `out`, `implementation`, `stream` and `workspace`.
+  /// `keywords` is a dict, or null. Besides operands it may have `out`, `implementation`, `stream` and `workspace`.
   OperatorCall(const Schema& schema, nb::handle positional, nb::handle keywords, Call::Purpose purpose);
   OperatorCall(const OperatorCall&) = delete;
   OperatorCall& operator=(const OperatorCall&) = delete;

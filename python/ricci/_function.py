@@ -99,6 +99,9 @@ class Function(_core.Function):
         return f"<ricci.Function {self.name}({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
 
 
+_core.keep_native_call(Function)
+
+
 def _names(names: str | Iterable[str]) -> Names:
     return (names,) if isinstance(names, str) else tuple(names)
 

@@ -116,6 +116,9 @@ class Operator(_core.Operator):
         return f"<ricci.Operator {self.declaration}>"
 
 
+_core.keep_native_call(Operator)
+
+
 def call_by_number(number: int, /, *inputs: object, **keywords: object) -> Any:
     return _living[number]._run(inputs, keywords)
 

@@ -1,5 +1,6 @@
 """PyTorch's tensors."""
 
+import sys
 from typing import Any
 
 import torch
@@ -22,16 +23,22 @@ class Torch(Tracing):
         self.route = Route.TORCH if has_contents else Route.TRACED
 
         # For the binding. The allocators are those of torch.compile's own code, and take a third of `empty`'s time.
-        self.is_grad_enabled = torch.is_grad_enabled
+        self.library = torch._C.__file__
         self.forward_ad = forward_ad
-        self.increment_versions = torch._C._increment_version
+        self.recording_keys = [int(torch._C._dispatch_key_parse(key)) for key in ("Python", "PreDispatch", "Tracer")]
         self.empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
         self.empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda
+        self.sample = self.empty_on_cpu((), (), torch.float32)
         self.current_gpu = getattr(torch._C, "_cuda_getDevice", None)
         self.dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
     def has_tangent(self, value: Any) -> bool:
         return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
+
+    def is_watched(self, tensor: Any) -> bool:
+        """Whether a tracer would miss a call on it, or a tangent would be dropped."""
+        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return bool(torch._C._is_tracing() or (proxies and proxies.get_proxy_mode()) or self.has_tangent(tensor))
 
     def export(self, tensor: Any, stream: int) -> object:
         return super().export(tensor.detach(), stream)
@@ -47,6 +54,8 @@ class Torch(Tracing):
     def trace(self, function: Function | Executor, inputs: tuple[Any, ...], out: object) -> Any:
         if out is not None:
             raise Error("out= cannot be used with inputs that require grad, or that PyTorch is tracing")
+        if torch._C._is_tracing():
+            raise Error(f"torch.jit.trace cannot record {function.name}; use torch.export or torch.compile")
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
         if any(map(self.has_tangent, inputs)):

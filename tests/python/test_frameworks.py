@@ -5,6 +5,8 @@ import pytest
 import torch
 from machine import SHARED
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.flop_counter import FlopCounterMode
 
 import ricci
 
@@ -118,6 +120,39 @@ def test_torch_export_keeps_the_function():
 
     exported = torch.export.export(Model(), (torch.zeros(2, 3),))
     assert exported.module()(torch.ones(2, 3)).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+@pytest.mark.parametrize("call", [ops.copy, ricci.ops.relu, lambda x: ricci.einsum("i->i", x)])
+def test_make_fx_records_a_call(call, pre_dispatch):
+    traced = make_fx(lambda x: call(x) + 1, pre_dispatch=pre_dispatch)(torch.zeros(2))
+    assert traced(torch.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_tracer_never_misses_a_call():
+    x = torch.zeros(2)
+    executor = ops.copy.compile(x)
+    for call in ops.copy, ricci.ops.relu:
+        with pytest.raises(ricci.Error, match=r"torch\.jit\.trace cannot record"):
+            torch.jit.trace(lambda x, call=call: call(x), x)
+    with pytest.raises(ricci.Error, match="traced"):
+        make_fx(lambda x: executor(x))(x)
+    with pytest.raises(ricci.Error, match="out="):
+        make_fx(lambda x, y: ops.copy(x, out=y))(x, x + 1)
+
+
+def test_modes_that_record_nothing_let_every_call_through():
+    with FlopCounterMode(display=False):
+        assert ops.copy(torch.ones(2), out=torch.empty(2)).tolist() == [1, 1]
+    with torch.inference_mode():
+        made_for_inference = ops.copy(torch.ones(2), out=torch.empty(2))
+    assert ops.sum(made_for_inference) == 2
+
+
+def test_a_function_itself_can_be_compiled():
+    for call in ops.copy, ricci.ops.relu:
+        assert torch.compile(call, fullgraph=True, backend="aot_eager")(torch.ones(2)).tolist() == [1, 1]
 
 
 @pytest.mark.gpu
