@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "graph/rewrite/stages.h"
 
 namespace ricci {
 namespace {
@@ -32,6 +33,24 @@ bool has_layout(const Spec& given, const Argument& expected, const Sizes& sizes)
   for (std::size_t axis = 0; axis < strides.size(); ++axis) {
     if (given.shape[axis] != sizes(expected.shape[axis])) return false;
     if (!is_empty && given.shape[axis] != 1 && strides[axis] != sizes(expected.strides[axis])) return false;
+  }
+  return true;
+}
+
+/// Whether all that comes of an input is element-wise, and reads it point for point.
+bool is_read_point_for_point(const Graph& graph, int input) {
+  std::vector<bool> follows;
+  for (const Tensor& tensor : graph.tensors) {
+    follows.push_back(!tensor.stage && tensor.argument == input);
+    if (!tensor.stage) continue;
+    if (tensor.stage->scatter) return false;
+    for (const Expr& read : reads_in(*tensor.stage)) {
+      if (!follows[read->tensor]) continue;
+      if (!is_elementwise(tensor) || index_subscripts(read) != tensor.stage->axes ||
+          tensor.shape != graph[read->tensor].shape)
+        return false;
+      follows.back() = true;
+    }
   }
   return true;
 }
@@ -108,6 +127,11 @@ Binding::Binding(const Problem& problem, const Routine& routine, const Signature
   check_target(problem.target, device_, problem.graph.name);
   Fit fit(problem, signature);
   slots_ = std::move(fit.slots);
+  if (signature.outputs.size() == 1 && !problem.folds) {
+    const Spec& result = slots_.back().spec;
+    for (int input = 0; input + 1 < std::ssize(slots_); ++input)
+      slots_[input].may_be_overwritten = slots_[input].spec == result && is_read_point_for_point(problem.graph, input);
+  }
   steps_ = routine.steps_for(fit.sizes);
   if (problem.target.is_gpu() && !faults_.empty())
     gpu_status_ = definition_->faults.word_for(gpu(device_.device_id), definition_->text(), faults_);

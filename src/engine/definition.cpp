@@ -54,10 +54,10 @@ std::vector<int> positions_of(const Def& def, std::span<const TensorDeclaration>
 
 }  // namespace
 
-Graph Definition::graph(std::span<const Spec> inputs, std::span<const Spec> outputs) const {
-  if (!forward) return build_graph(def, inputs, outputs, options);
+Graph Definition::graph(std::span<const Spec> inputs, std::span<const Spec> outputs, const SizeLimits& limits) const {
+  if (!forward) return build_graph(def, inputs, outputs, options, limits);
   const int first_cotangent = forward->def.input_count;
-  Graph backward = gradient(forward->graph(inputs.first(first_cotangent), {}), request);
+  Graph backward = gradient(forward->graph(inputs.first(first_cotangent), {}, limits), request);
   for (int at = first_cotangent; at < def.input_count; ++at) bind_argument(backward, at, inputs[at]);
   for (int at = def.input_count; const Spec& output : outputs) bind_argument(backward, at++, output);
   return backward;

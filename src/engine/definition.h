@@ -6,6 +6,7 @@
 
 #include "engine/faults.h"
 #include "graph/gradient/gradient.h"
+#include "graph/sizes.h"
 #include "language/program.h"
 #include "ricci/spec.h"
 
@@ -22,7 +23,8 @@ struct Definition {
   [[nodiscard]] const std::string& name_of(std::size_t argument) const { return def.tensors[argument].name; }
 
   /// With no `outputs`, the results are dense.
-  [[nodiscard]] Graph graph(std::span<const Spec> inputs, std::span<const Spec> outputs) const;
+  [[nodiscard]] Graph graph(std::span<const Spec> inputs, std::span<const Spec> outputs,
+                            const SizeLimits& limits = {}) const;
 
   /// Two keys. Definitions that differ only in their names share the second.
   [[nodiscard]] std::string text() const;

@@ -102,6 +102,7 @@ void Frame::separate_outputs() {
       const std::int64_t distance = as_number(addresses_[other]) - as_number(addresses_[output]);
       if (distance + slot.range.begin >= written.range.end || distance + slot.range.end <= written.range.begin)
         continue;
+      if (distance == 0 && slot.may_be_overwritten) continue;
       if (slot.spec.by_value || !overlap(written.spec, slot.spec, distance)) continue;
       if (other >= input_count)
         fail("{}: the outputs {} and {} overlap", def_.name, def_.tensors[other].name, def_.tensors[output].name);

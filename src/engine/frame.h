@@ -18,11 +18,13 @@ struct Slot {
   Spec spec;
   ByteRange range;
   std::uintptr_t misalignment_mask;  ///< The bits that are clear in the address of an aligned element.
+  /// For an input: each element is read only to compute the same one of the only result, which has the same layout.
+  bool may_be_overwritten = false;
 };
 
 /// The addresses that a call's kernels get. Plain numbers are converted and results are allocated.
-/// A tensor that a kernel cannot use in place is copied: an input that an output overlaps, or one whose elements
-/// are misaligned.
+/// A tensor that a kernel cannot use in place is copied: an input that an output overlaps, other than point for
+/// point, or one whose elements are misaligned.
 class Frame {
  public:
   /// The values have the layouts in `slots`: the inputs', then the results'.

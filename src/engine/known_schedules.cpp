@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <string_view>
 
 #include "base/error.h"
 #include "base/warn.h"
 #include "engine/database.h"
+#include "engine/layout.h"
 #include "lower/lower.h"
 #include "lower/prepared.h"
 #include "runtime/binary_cache.h"
@@ -53,7 +55,35 @@ double distance(std::string_view left, std::string_view right) {
   return left == right ? sum : HUGE_VAL;
 }
 
+/// Reads the arguments back from a `Problem::layout`. It has fewer if one cannot be read.
+std::vector<Spec> specs_in(const std::string& layout) {
+  std::string rest = layout.substr(0, layout.find(';')) + ", ";
+  if (const std::size_t arrow = rest.find(" -> "); arrow != std::string::npos) rest.replace(arrow, 4, ", ");
+  std::vector<Spec> specs;
+  for (std::size_t end = 0; (end = rest.find(", ")) != std::string::npos; rest.erase(0, end + 2))
+    if (std::optional<Spec> spec = parse_spec(rest.substr(0, end))) specs.push_back(std::move(*spec));
+  return specs;
+}
+
 }  // namespace
+
+std::vector<Signature> tuned_dynamic_layouts(const Problem& problem) {
+  const std::vector<Spec> arguments = problem.arguments();
+  std::multimap<double, Signature> by_distance;
+  for (const StoredResult& result : find_results(problem.definition->canonical_text())) {
+    if (!is_for(result, problem) || result.arguments.find("dynamic") == std::string::npos) continue;
+    const std::vector<Spec> specs = specs_in(result.arguments);
+    if (specs.size() != arguments.size()) continue;
+    double far = 0;
+    for (std::size_t at = 0; at < specs.size(); ++at)
+      far += distance(to_string(Spec{specs[at].shape}), to_string(Spec{arguments[at].shape}));
+    const auto first_result = specs.begin() + std::ssize(problem.inputs);
+    by_distance.emplace(far, Signature{{specs.begin(), first_result}, {first_result, specs.end()}});
+  }
+  std::vector<Signature> layouts;
+  for (auto& [far, layout] : by_distance) layouts.push_back(std::move(layout));
+  return layouts;
+}
 
 std::optional<Schedule> tuned_schedule(const Problem& problem) {
   for (const StoredResult& result : find_results(problem.definition->canonical_text(), problem.layout())) {

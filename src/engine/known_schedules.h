@@ -1,5 +1,6 @@
 #pragma once
 #include <optional>
+#include <vector>
 
 #include "engine/problem.h"
 #include "schedule/schedule.h"
@@ -8,6 +9,9 @@ namespace ricci {
 
 /// The tuning database's winner, if it has one. A stale one is passed over with a warning.
 [[nodiscard]] std::optional<Schedule> tuned_schedule(const Problem& problem);
+
+/// The layouts with dynamic sizes that have been tuned for the same program and device, the nearest in size first.
+[[nodiscard]] std::vector<Signature> tuned_dynamic_layouts(const Problem& problem);
 
 /// The winner for the same program and device whose sizes are nearest, among those that fit this problem.
 [[nodiscard]] std::optional<Schedule> neighbouring_schedule(const Problem& problem);

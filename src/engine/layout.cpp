@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <functional>
 #include <numeric>
 #include <span>
+#include <string_view>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -145,6 +147,33 @@ std::string to_string(const Spec& spec) {
   if (spec.alignment < max_alignment) text += fmt::format(" aligned to {} bytes", spec.alignment);
   if (!spec.dynamic.empty()) text += fmt::format(" with dynamic axes ({})", fmt::join(spec.dynamic, ","));
   return text;
+}
+
+std::optional<Spec> parse_spec(const std::string& text) {
+  const auto numbers_after = [&](std::string_view label) {
+    std::vector<std::int64_t> numbers;
+    const std::size_t found = text.find(label);
+    if (found == std::string::npos) return numbers;
+    for (const char* next = &text[found + label.size() - 1]; numbers.empty() || *next == ',';) {
+      std::int64_t number = 0;
+      const auto [end, error] = std::from_chars(next + 1, text.data() + text.size(), number);
+      if (error != std::errc()) break;
+      numbers.push_back(number);
+      next = end;
+    }
+    return numbers;
+  };
+  Spec spec{.shape = numbers_after("("), .strides = numbers_after("strides (")};
+  for (const std::int64_t bytes : numbers_after("aligned to ")) spec.alignment = static_cast<int>(bytes);
+  for (const std::int64_t axis : numbers_after("axes (")) spec.dynamic.push_back(static_cast<int>(axis));
+  for (const std::int64_t value : numbers_after("the number ")) spec.value = value;
+  spec.by_value = spec.value || text.starts_with("a plain ");
+  // From the widest down, so that a number's type is an integer that can hold it.
+  for (auto type = static_cast<int>(spec.value ? DType::int64 : DType::float64); type >= 0; --type) {
+    spec.dtype = static_cast<DType>(type);
+    if (to_string(spec) == text) return spec;
+  }
+  return std::nullopt;
 }
 
 ByteRange range_of(const Spec& spec) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,9 @@ inline std::int64_t* append_key(std::int64_t* word, const DLTensor& tensor, cons
 
 /// As in "float(3,4) with strides (1,3)".
 [[nodiscard]] std::string to_string(const Spec& spec);
+
+/// The inverse of `to_string`. Nothing, for any other text.
+[[nodiscard]] std::optional<Spec> parse_spec(const std::string& text);
 
 /// The bytes that a tensor spans, counted from its first element.
 struct ByteRange {

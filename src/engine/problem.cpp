@@ -150,7 +150,10 @@ bool reads_old_contents(const Def& def) {
 
 Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& signature,
                  const std::string& target_name)
-    : definition(std::move(definition)), inputs(signature.inputs), outputs(signature.outputs) {
+    : definition(std::move(definition)),
+      inputs(signature.inputs),
+      outputs(signature.outputs),
+      limits(signature.limits) {
   const bool is_named = !target_name.empty() && target_name != "cuda";
   const DLDevice device = device_for(is_named ? "cpu" : target_name, signature.device);
   if (device.device_type == kDLCUDA) {
@@ -164,13 +167,15 @@ Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& 
   const Def& def = this->definition->def;
   for (Spec& input : inputs)
     if (input.shape.empty() && !target.is_gpu()) input = {.dtype = input.dtype, .by_value = true, .value = input.value};
-  graph = this->definition->graph(inputs, outputs);
+  graph = this->definition->graph(inputs, outputs, limits);
   folds = !outputs.empty() && reads_old_contents(def);
   for (std::size_t input = 0; input < inputs.size(); ++input) inputs[input].dtype = graph.arguments[input].dtype;
 
   const Sizes sizes = typical_sizes(graph.symbols);
   while (inputs.size() + outputs.size() < graph.arguments.size())
     outputs.push_back(inferred_spec(graph.arguments[inputs.size() + outputs.size()], sizes));
+  for (Symbol& symbol : graph.symbols)
+    if (limits.contains(symbol.symbol.atom()->name)) symbol.typical = symbol.symbol.bounds().high;
 }
 
 std::vector<Spec> Problem::arguments() const {
@@ -183,6 +188,7 @@ std::string Problem::layout() const {
   std::string text;
   for (const Spec& input : inputs) text += (text.empty() ? "" : ", ") + to_string(input);
   for (const Spec& output : outputs) text += (&output == outputs.data() ? " -> " : ", ") + to_string(output);
+  for (const auto& [name, limit] : limits) text += fmt::format("; {} up to {}", name, limit);
   if (folds) text += "; in place";
   if (graph.options.precision == Precision::fast) text += "; fast";
   if (graph.options.deterministic) text += "; deterministic";

@@ -18,6 +18,7 @@ struct Signature {
   std::vector<Spec> inputs;
   std::vector<Spec> outputs;            ///< None where Ricci allocates them.
   std::optional<DLDevice> device = {};  ///< Absent where there are only specs and numbers.
+  SizeLimits limits = {};               ///< On dynamic sizes. The search plans for the limit.
 };
 
 /// Throws unless there is one value for each input and, if `outputs_given`, for each result.
@@ -50,7 +51,8 @@ struct Problem {
   Graph graph;
   std::vector<Spec> inputs;   ///< A plain number has the type of its parameter.
   std::vector<Spec> outputs;  ///< Given or inferred.
-  bool folds = false;         ///< It reads what the caller's outputs held.
+  SizeLimits limits;
+  bool folds = false;  ///< It reads what the caller's outputs held.
 
   [[nodiscard]] std::vector<Spec> arguments() const;
   /// The arguments and options as text, the same whatever things are named.

@@ -15,7 +15,8 @@ namespace ricci {
 ///
 /// A call gets an executor for its very sizes, until some size keeps changing. From then on it gets the one that the
 /// cost model prefers among those that take the size at call time. Another of those is compiled only for sizes that
-/// are far from all before, and only where the model expects a clear gain.
+/// are far from all before, and only where the model expects a clear gain. Sizes that a tuned kernel takes
+/// always get that one.
 class Repertoire {
  public:
   [[nodiscard]] Executor executor_for(const std::shared_ptr<const Definition>& definition, const Signature& signature);
@@ -50,6 +51,9 @@ class Repertoire {
   [[nodiscard]] std::optional<Choice> best_that_fits(const Signature& signature, const Problem& exact);
   [[nodiscard]] std::optional<Executor> general_executor(const Problem& exact, const Signature& signature,
                                                          const Signature& general, Family& family);
+  [[nodiscard]] std::optional<Executor> tuned_general_executor(const Problem& exact, const Signature& signature,
+                                                               Family& family);
+  [[nodiscard]] std::list<Entry>::iterator entry_for(const Problem& problem);
   Executor use(std::list<Entry>::iterator entry);
   Executor compile(Problem problem, Schedule schedule, Family& family);
 

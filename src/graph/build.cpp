@@ -238,7 +238,8 @@ class StatementBuilder {
 
 }  // namespace
 
-Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const Spec> outputs, const Options& options) {
+Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const Spec> outputs, const Options& options,
+                  const SizeLimits& limits) {
   BoundDef binding{def};
   binding.graph.name = def.name;
   binding.graph.options = options;
@@ -248,7 +249,7 @@ Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const 
     for (const IndexDeclaration& index : statement.indices) binding.names.reserve(index.name);
   }
 
-  bind_inputs(binding, inputs);
+  bind_inputs(binding, inputs, limits);
   for (size_t at = 0; at < def.statements.size(); ++at) StatementBuilder(binding, at, !outputs.empty()).build();
   for (size_t id = 0; id < def.tensors.size(); ++id)
     binding.graph.tensors[binding.versions[id].id].name = def.tensors[id].name;

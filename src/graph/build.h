@@ -2,6 +2,7 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "graph/sizes.h"
 #include "language/program.h"
 #include "ricci/spec.h"
 
@@ -15,7 +16,7 @@ namespace ricci {
 /// axis of size 1 means nothing) and that meets its assumptions. For any other call, build again with
 /// that call's sizes: this gives either another graph or the right error.
 [[nodiscard]] Graph build_graph(const Def& def, std::span<const Spec> inputs, std::span<const Spec> outputs = {},
-                                const Options& options = {});
+                                const Options& options = {}, const SizeLimits& limits = {});
 
 /// Gives a layout to an argument that a rewrite has added. Throws an `Error` if `spec` has another type or shape.
 void bind_argument(Graph& graph, int position, const Spec& spec);

@@ -2,13 +2,18 @@
 #include <dlpack/dlpack.h>
 
 #include <cstdint>
+#include <map>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/graph.h"
 
 namespace ricci {
+
+/// The most that some of the sizes that vary may be, by their names.
+using SizeLimits = std::map<std::string, std::int64_t>;
 
 /// The values that the symbols of a graph or plan have in one call.
 class Sizes {

@@ -107,6 +107,11 @@ def test_the_number_of_arguments_is_checked(ops):
             ops.mm(*inputs, out=out)
 
 
+def test_out_is_the_only_keyword(ops):
+    with pytest.raises(TypeError, match="no keyword but out, and was given into"):
+        ops.copy(f32([1]), into=f32([0]))
+
+
 def test_a_call_keeps_no_reference(ops):
     a, out = f32([1, 2]), f32([0, 0])
     before = sys.getrefcount(a), sys.getrefcount(out)
@@ -219,6 +224,26 @@ def test_tuning_reports_and_can_be_stopped(ops):
     assert time.perf_counter() - start < 30
     assert seen
     same(executor(a, a), np.full((67, 67), 67))
+
+
+def test_plain_calls_use_what_was_tuned_for_a_dynamic_size():
+    source = "def f(float(M,K) A, float s, int32 w) -> (S) { S(m) +=! A(m,k) * s where k in 0:w }"
+    spec = ricci.Spec((50, 7), strides=(9, 1), dynamic=[0])
+    ricci.define(source).f.tune(spec, 2.0, 3, seconds=60, on_progress=lambda at: at.measured < 1)
+    function, a = ricci.define(source).f, np.ones((90, 9), np.float32)[:, :7]
+    for rows in 90, 3, 20:
+        same(function(a[:rows], 2.0, 3), [6] * rows)
+    same(function(a, 2.0, 3, out=np.empty(90, np.float32)), [6] * 90)
+    assert function.compile_count == 1
+    same(function(a, 2.0, 4), [8] * 90)
+    same(function(a.copy(), 2.0, 3), [6] * 90)
+    assert function.compile_count == 3
+
+
+def test_rows_that_keep_growing_stay_right_and_need_few_compiles(ops):
+    for count in [*range(1, 20), 64, 65, 256, 1000, 40_000, 70_000, 5]:
+        np.testing.assert_allclose(ops.soft(np.ones(count, np.float32), 1.0)[0], np.full(count, 1 / count), rtol=1e-5)
+    assert ops.soft.compile_count <= 12
 
 
 def test_an_interrupt_ends_tuning_and_leaves_the_function_working(ops):

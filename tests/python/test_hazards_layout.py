@@ -146,6 +146,18 @@ def test_an_output_that_overlaps_an_input_sees_its_old_values(run):
     same(buffer, [0, *range(2**20)])
 
 
+@pytest.mark.parametrize("count", [37, 2**20 + 3])
+def test_an_output_may_be_an_input_itself(run, count):
+    start = np.arange(count, dtype=np.int32)
+    for formula, expected in [
+        ("B(i) = 2 * A(i) + 1", 2 * start + 1),
+        ("T(i) = A(i) + 1   B(i) = T(N - 1 - i) where i in 0:N", start[::-1] + 1),
+        ("Top() max=! A(i)   B(i) = Top() - A(i)", start[::-1]),
+    ]:
+        a = start.copy()
+        same(run(f"def f(int32(N) A) -> (B) {{ {formula} }}", a, out=a), expected)
+
+
 def test_a_statement_sees_tensors_as_they_were_before_it(run):
     a = np.arange(1, 2**20 + 1, dtype=np.float32)
     t, u = run("def f(float(N) A) -> (T, U) { T(i) = A(i)   U(i) = T(N-1-i)   T(i) = 0 where i in 0:N }", a)

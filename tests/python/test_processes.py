@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -34,6 +35,36 @@ def test_importing_ricci_imports_no_framework():
 
 def test_a_long_sum_does_not_stall_on_one_thread():
     assert python("print(int(ops.sum(np.ones(2**25, 'float32'))))", RICCI_NUM_THREADS="1") == "33554432"
+
+
+def test_an_element_wise_call_in_place_takes_no_memory():
+    code = """import resource
+x = np.ones(2**25, "float32")
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+ricci.ops.add(x, x, out=x)
+print(x.min(), x.max(), (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 < x.nbytes / 2)"""
+    assert python(code) == "2.0 2.0 True"
+
+
+# The least that NVTX asks of a tool: it fills in two entries of the core module's table.
+NVTX_TOOL = r"""
+#include <stdio.h>
+static int push(const char* name) { printf("(%s", name); return fflush(stdout); }
+static int pop(void) { printf(")"); return fflush(stdout); }
+struct callbacks { size_t size; int (*table_of)(int module, void**** table, unsigned* count); };
+int InitializeInjectionNvtx2(const struct callbacks* (*exported)(unsigned)) {
+  void*** table; unsigned count;
+  exported(1)->table_of(1, &table, &count);
+  *table[9] = push; *table[11] = pop;
+  return 1;
+}"""
+
+
+def test_a_tool_sees_a_range_for_each_call_and_kernel(tmp_path):
+    tool = tmp_path / "tool.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tool], input=NVTX_TOOL, text=True, check=True)
+    seen = python("x = np.ones(3, 'float32'); ops.sum(x); ricci.ops.relu(x)", NVTX_INJECTION64_PATH=str(tool))
+    assert re.fullmatch(r"\(sum\(\w*sum\w*\)\)\(relu\(\w*relu\w*\)\)", seen)
 
 
 @pytest.mark.skipif(not Path("/usr/share/i18n/locales/de_DE").exists(), reason="the locales package is missing")

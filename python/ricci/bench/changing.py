@@ -2,6 +2,7 @@
 
 import random
 import statistics
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -58,7 +59,10 @@ def _slowdown(function: ricci.Function, specialised: ricci.Executor, inputs: lis
     results = [call(*inputs) for call in (function, specialised)]
     firsts = [result[0] if isinstance(result, tuple) else result for result in results]
     torch.testing.assert_close(*firsts, rtol=1e-3, atol=1e-3)
-    return time_call(partial(function, *inputs), device).us / time_call(partial(specialised, *inputs), device).us
+    general, special = (time_call(partial(call, *inputs), device).us for call in (function, specialised))
+    shapes = " ".join(str(list(x.shape)) for x in inputs)
+    print(f"{function.name} {shapes}: {general:.1f} us, specialised {special:.1f} us", file=sys.stderr)
+    return general / special
 
 
 def changing_sizes(device: str) -> list[list[str]]:

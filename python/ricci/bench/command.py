@@ -111,10 +111,7 @@ class _Run:
         def ahead(task: Task) -> Row:
             return compiled.get((task.name, task.variant), {})
 
-        spawns, untuned = (
-            multiprocessing.get_context("spawn"),
-            [task for task in ours if not task.tune_seconds and not task.backward],
-        )
+        spawns, untuned = multiprocessing.get_context("spawn"), [task for task in ours if not task.tune_seconds]
         run_tasks(spawns, "ricci.bench.task:compile_ahead", untuned, jobs, timeout, note)
         ready = [replace(task, schedule=ahead(task).get("schedule")) for task in ours if "failed" not in ahead(task)]
         job = "ricci.bench.measure:measure_ricci"

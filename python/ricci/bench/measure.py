@@ -58,7 +58,7 @@ def _compile(task: Task, row: Row, function: ricci.Function, inputs: list[Tensor
         executor = function.tune(*inputs, seconds=task.tune_seconds)
     else:
         executor = function.compile(*inputs, schedule=task.schedule)
-    if task.schedule is None:
+    if task.tune_seconds:
         row["compile_s"] = round(row.get("compile_s", 0) + time.perf_counter() - start, 3)
     row["schedule"] = row.get("schedule", "") + executor.schedule
     row["scratch_bytes"] = max(row.get("scratch_bytes", 0), executor.workspace_bytes)
@@ -84,11 +84,7 @@ def measure_ricci(task: Task, row: Row) -> None:
         row["hardware"] = _hardware(task.device)
         executor = _compile(task, row, function, inputs)
         if isinstance(problem, GradientProblem):
-            floats = [name for name, x in zip(function.input_names, inputs, strict=True) if x.requires_grad]
-            given = [
-                name for name, y in zip(function.output_names, executor.outputs, strict=True) if "float" in y.dtype
-            ]
-            _compile(task, row, function.gradient(floats, given), inputs + problem.cotangents)
+            _compile(task, row, function.gradient(), inputs + problem.cotangents)
             call = partial(problem.gradients, partial(function, *inputs))
             results = call()
         else:
@@ -102,6 +98,7 @@ def measure_ricci(task: Task, row: Row) -> None:
         row["error"] = verdict.error
         if verdict.fault:
             row["failed"] = verdict.fault
+        torch.cuda.empty_cache()  # The check took a lot, and Ricci's scratch space is not PyTorch's.
         row.update(_timing(task, call, row["scratch_bytes"]))
 
 

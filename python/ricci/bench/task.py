@@ -47,6 +47,12 @@ def key_of(row: Row) -> tuple[object, ...]:
 def compile_ahead(task: Task, row: Row) -> None:
     """Searches and compiles, which needs no tensor. The binary stays in the cache for the process that runs it."""
     workload = task.workload()
+    function, specs = workload.function(), workload.specs()
     start = time.perf_counter()
-    executor = workload.function().compile(*workload.specs(), schedule=task.schedule, target=task.device)
-    row.update(compile_s=round(time.perf_counter() - start, 3), schedule=executor.schedule)
+    executor = function.compile(*specs, schedule=task.schedule, target=task.device)
+    if task.backward:
+        cotangents = [spec for spec in executor.outputs if "float" in spec.dtype]
+        function.gradient().compile(*specs, *cotangents, target=task.device)
+    else:
+        row["schedule"] = executor.schedule
+    row["compile_s"] = round(time.perf_counter() - start, 3)

@@ -74,14 +74,15 @@ std::vector<DType> bind_types(const Def& def, std::span<const Spec> inputs) {
   return types;
 }
 
-Index add_symbol(Graph& graph, const std::string& name, Symbol symbol) {
+Index add_symbol(Graph& graph, const std::string& name, Symbol symbol, const SizeLimits& limits = {}) {
   constexpr int64_t usual = std::numeric_limits<std::int32_t>::max();
-  const int64_t most = std::abs(symbol.typical) > usual ? int64_t{1} << 62 : usual;
+  int64_t most = std::abs(symbol.typical) > usual ? int64_t{1} << 62 : usual;
+  if (limits.contains(name)) most = limits.at(name);
   symbol.symbol = Index::symbol(name, symbol.typical < 0 ? Interval{-most, -1} : Interval{1, most});
   return graph.symbols.emplace_back(symbol).symbol;
 }
 
-void bind_sizes(BoundDef& binding, std::span<const Spec> inputs) {
+void bind_sizes(BoundDef& binding, std::span<const Spec> inputs, const SizeLimits& limits) {
   const Def& def = binding.def;
   std::vector<std::pair<int, int>> first_uses(def.sizes.size());
   binding.sizes.resize(def.sizes.size());
@@ -110,7 +111,7 @@ void bind_sizes(BoundDef& binding, std::span<const Spec> inputs) {
             .raise();
       }
       if (size->constant() && given > 0 && std::ranges::count(inputs[id].dynamic, axis) > 0) {
-        size = add_symbol(binding.graph, def.sizes[node.id], {0, id, axis, false, given});
+        size = add_symbol(binding.graph, def.sizes[node.id], {0, id, axis, false, given}, limits);
       }
     }
   }
@@ -184,14 +185,14 @@ void bind_argument(Graph& graph, int position, const Spec& spec) {
   bind_layout(graph, position, spec, names);
 }
 
-void bind_inputs(BoundDef& binding, std::span<const Spec> inputs) {
+void bind_inputs(BoundDef& binding, std::span<const Spec> inputs, const SizeLimits& limits) {
   const Def& def = binding.def;
   check_count(def, def.inputs(), inputs.size(), "input");
   for (int id = 0; id < def.input_count; ++id) check_layout(def.tensors[id], inputs[id]);
   binding.typing = check_types(def, bind_types(def, inputs));
   for (int id = 0; id < def.input_count; ++id)
     check_type(def.tensors[id], binding.typing.tensors[id].dtype, inputs[id]);
-  bind_sizes(binding, inputs);
+  bind_sizes(binding, inputs, limits);
   binding.versions.resize(def.tensors.size());
   for (int id = 0; id < def.input_count; ++id) {
     const TensorDeclaration& tensor = def.tensors[id];

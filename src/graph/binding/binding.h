@@ -1,5 +1,6 @@
 #pragma once
 #include "graph/edit.h"
+#include "graph/sizes.h"
 #include "language/types.h"
 #include "ricci/spec.h"
 
@@ -40,7 +41,7 @@ struct BoundDef {
 };
 
 /// Checks the inputs against the signature, and binds its type variables and sizes.
-void bind_inputs(BoundDef& binding, std::span<const Spec> inputs);
+void bind_inputs(BoundDef& binding, std::span<const Spec> inputs, const SizeLimits& limits);
 
 /// Appends the results' arguments, once every statement is in the graph.
 void bind_results(BoundDef& binding, std::span<const Spec> outputs);
