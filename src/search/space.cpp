@@ -202,8 +202,7 @@ bool KernelSpace::surely_overflows(const KernelSchedule& schedule) const {
   for (const Stageable& tensor : stageable) {
     const auto staging = std::ranges::find(schedule.staged, graph[tensor.id].name, &Staging::tensor);
     if (staging == schedule.staged.end()) continue;
-    double box =
-        bytes_of(prepared.facts[tensor.id].stored) * (staging->loop.empty() || !target.is_gpu() ? 1.0 : schedule.depth);
+    double box = bytes_of(prepared.facts[tensor.id].stored) * (staging->loop.empty() ? 1.0 : schedule.depth);
     for (size_t dim = 0; dim < tensor.dims.size(); ++dim) {
       std::int64_t span = 1;
       for (const std::string& axis : tensor.dims[dim]) {
@@ -295,7 +294,7 @@ void KernelSpace::tidy(KernelSchedule& schedule) const {
       tidy(follower, schedule);
   }
   for (Staging& staging : schedule.staged) tidy(staging.nest, schedule);
-  if (target.is_gpu() && std::ranges::all_of(schedule.staged, [](const Staging& each) { return each.loop.empty(); }))
+  if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
     schedule.depth = 1;
   schedule.through_shared = schedule.through_shared && target.is_gpu();
   schedule.tma = schedule.tma && schedule.depth > 1;
