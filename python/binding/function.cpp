@@ -137,7 +137,7 @@ void bind_function(nb::module_& module) {
       .def("compile", compile, "inputs"_a, out, "schedule"_a = nb::none(), "target"_a = nb::none(),
            "Compiles for these tensors or specs. A target such as \"cuda:sm_90\" needs no GPU.")
       .def("show", show, "stage"_a, "inputs"_a, out, "schedule"_a = nb::none(), "target"_a = nb::none(),
-           R"(The text of one stage of the compiler: "graph", "schedule", "explain", "features", "plan" or "source".)")
+           R"(The text of one stage of the compiler: graph, search, schedule, explain, features, plan or source.)")
       .def("interpret", interpret, "inputs"_a, out,
            nb::sig("def interpret(self, *inputs: object, out: object = None) -> typing.Any"),
            "Runs the reference interpreter, on tensors on the host.")

@@ -11,7 +11,7 @@ import ricci
 from ricci._frameworks import numpy_dtype
 from ricci.bench import command as bench
 
-STAGES = "graph", "schedule", "explain", "features", "plan", "source"
+STAGES = "graph", "search", "schedule", "explain", "features", "plan", "source"
 ARGUMENT_FORMS = "a .npy file, a number, or a type and shape such as float:128x64"
 INTERRUPTED = 130
 

@@ -31,7 +31,6 @@ int count_threads() {
   return count;
 }
 
-thread_local bool is_in_task = false;
 std::atomic<bool> pool_has_stopped = false;
 std::atomic<bool> pool_is_lost = false;
 
@@ -57,7 +56,7 @@ int thread_count() {
 }
 
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
-  if (count <= 1 || thread_count() == 1 || is_in_task || pool_is_lost.load(std::memory_order_relaxed)) {
+  if (count <= 1 || thread_count() == 1 || pool_is_lost.load(std::memory_order_relaxed)) {
     for (std::size_t position = 0; position < count; ++position) task(position);
     return;
   }
@@ -67,14 +66,12 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& tas
   std::mutex mutex;
   std::exception_ptr failure;
   const auto run = [&](std::size_t position) {
-    is_in_task = true;
     try {
       task(position);
     } catch (...) {
       const std::scoped_lock lock(mutex);
       if (!failure) failure = std::current_exception();
     }
-    is_in_task = false;
   };
   tbb::parallel_for(std::size_t{0}, count, run, tbb::simple_partitioner());
   if (failure) std::rethrow_exception(failure);

@@ -8,7 +8,7 @@ namespace ricci {
 [[nodiscard]] int thread_count();
 
 /// Runs `task(0)` to `task(count - 1)` on the shared pool, and rethrows the first exception.
-/// A call from inside a task runs on that task's thread.
+/// Calls may nest.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task);
 
 }  // namespace ricci

@@ -81,8 +81,9 @@ Executor Function::tune(Values inputs, Values outputs, const TuneOptions& option
 std::string Function::show(std::string_view stage, Values inputs, Values outputs, const CompileOptions& options) const {
   const Problem problem = problem_of(*state_, inputs, outputs, options.target);
   if (stage == "graph") return to_string(problem.graph);
+  if (stage == "search") return describe_search(problem.graph, problem.target);
   if (stage != "schedule" && stage != "explain" && stage != "features" && stage != "plan" && stage != "source")
-    fail(R"(there is no stage called "{}": choose graph, schedule, explain, features, plan or source)", stage);
+    fail(R"(there is no stage called "{}": choose graph, search, schedule, explain, features, plan or source)", stage);
   const Schedule schedule = schedule_for(problem, options.schedule);
   const Plan plan = lower(problem.graph, schedule, problem.target);
   if (stage == "schedule") return to_string(schedule);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <string_view>
+#include <thread>
 
 #include "base/error.h"
 #include "base/warn.h"
@@ -14,6 +15,7 @@
 #include "lower/prepared.h"
 #include "runtime/binary_cache.h"
 #include "runtime/file.h"
+#include "runtime/nvrtc.h"
 #include "search/search.h"
 
 namespace ricci {
@@ -129,6 +131,7 @@ Schedule modelled_schedule(const Problem& problem) {
   const std::string key = fmt::format("schedule\n{}\n{} {} {} {}\n{}\n{}", build_stamp(), problem.machine, target.cores,
                                       target.l1_bytes, target.l2_bytes, problem.layout(), problem.definition->text());
   if (const auto parts = load_cached(key)) return parse_schedule(parts->at(0));
+  const std::jthread warming = target.is_gpu() ? std::jthread(warm_up_nvrtc, target.sm) : std::jthread();
   Schedule schedule = choose_schedule(problem.graph, target);
   const std::string text = to_string(schedule);
   store_cached(key, {&text, 1});

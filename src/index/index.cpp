@@ -58,11 +58,23 @@ Index make_commutative(Kind kind, const Index& left, const Index& right, Interva
                                     : make_compound(kind, right, left, bounds);
 }
 
+/// The points of an unrolled tile differ only by constants, so a thread keeps the sums that it made last.
+template <typename Make>
+Index recent(std::uint64_t key, const Make& make) {
+  thread_local std::vector<std::pair<std::uint64_t, Index>> sums(512);
+  auto& [known, sum] = sums[key % sums.size()];
+  if (known != key) std::tie(sum, known) = std::pair(Index::sum(make()), key);
+  return sum;
+}
+
 Index scaled(const Index& index, int64_t factor) {
-  if (factor == 1) return index;
-  std::vector<Term> terms(index.terms().begin(), index.terms().end());
-  for (Term& term : terms) term.coefficient = wrap(Wide{term.coefficient} * factor);
-  return Index::sum(std::move(terms), wrap(Wide{index.offset()} * factor));
+  const int64_t offset = wrap(Wide{index.offset()} * factor);
+  if (factor == 1 || index.constant()) return factor == 1 ? index : offset;
+  return offset + recent(mix(mix(index.variable_part().hash(), factor), 1), [&] {
+           std::vector<Term> terms(index.terms().begin(), index.terms().end());
+           for (Term& term : terms) term.coefficient = wrap(Wide{term.coefficient} * factor);
+           return terms;
+         });
 }
 
 /// `whole * divisor + rest`, with as much as possible in `whole`.
@@ -233,10 +245,13 @@ Index operator+(const Index& left, const Index& right) {
     moved.offset_ = offset;
     return moved;
   }
-  std::vector<Term> terms;
-  terms.reserve(left.terms().size() + right.terms().size());
-  for (const Index* side : {&left, &right}) terms.insert(terms.end(), side->terms().begin(), side->terms().end());
-  return Index::sum(std::move(terms), offset);
+  Index sum = recent(mix(mix(left.linear_->hash, right.linear_->hash), 2), [&] {
+    std::vector<Term> terms(left.terms().begin(), left.terms().end());
+    terms.insert(terms.end(), right.terms().begin(), right.terms().end());
+    return terms;
+  });
+  sum.offset_ = offset;
+  return sum;
 }
 
 Index operator-(const Index& operand) { return scaled(operand, -1); }
@@ -303,15 +318,9 @@ Index product(std::span<const Index> factors) {
 }
 
 Index dot(std::span<const Index> left, std::span<const Index> right) {
-  std::vector<Term> terms;
-  Index rest = 0;
-  for (size_t at = 0; at < left.size(); ++at) {
-    const auto factor = right[at].constant();
-    rest = rest + (factor ? left[at].offset() : left[at]) * right[at];
-    for (const auto& [coefficient, atom] : factor ? left[at].terms() : std::span<const Term>())
-      terms.push_back({wrap(Wide{coefficient} * *factor), atom});
-  }
-  return Index::sum(std::move(terms)) + rest;
+  Index sum = 0;
+  for (size_t at = 0; at < left.size(); ++at) sum = sum + left[at] * right[at];
+  return sum;
 }
 
 Index combine(Kind kind, const Index& left, const Index& right) {

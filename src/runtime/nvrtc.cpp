@@ -4,6 +4,7 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <memory>
 #include <mutex>
@@ -100,6 +101,14 @@ Cubin compile_cuda(const CudaSource& source, int sm, const std::stop_token& stop
     cubin.symbols.emplace_back(symbol);
   }
   return cubin;
+}
+
+void warm_up_nvrtc(int sm) try {
+  static std::atomic_flag is_warm;
+  if (!is_warm.test_and_set())
+    static_cast<void>(compile_cuda({"__global__ void first(float* x) { *x = 1; }", "first.cu", {"-minimal"}}, sm));
+} catch (const Error&) {
+  return;  // The compile that needs NVRTC will say what is wrong.
 }
 
 KernelUsage usage_of(const Cubin& cubin, std::string_view kernel) {

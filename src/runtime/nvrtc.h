@@ -38,4 +38,7 @@ struct KernelUsage {
 /// The file that NVRTC was loaded from. CUDA's headers, where they are installed, lie near it.
 [[nodiscard]] std::filesystem::path nvrtc_location();
 
+/// NVRTC's first compile in a process is slow, so a thread can get it over with while others search.
+void warm_up_nvrtc(int sm);
+
 }  // namespace ricci

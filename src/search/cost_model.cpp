@@ -62,7 +62,7 @@ double arithmetic_cycles(const Features& features, const Target& target) {
 double warp_cycles(const Features& features, const Target& target) {
   const Work& work = features.work;
   const double transfers = features.producer_threads > 0 ? 0 : features.block_bytes / 64;
-  return 200 + 0.6 * features.latency + 0.7 * work.issued + 1.2 * (work.shared + work.cached) + 4 * work.special +
+  return 200 + 0.6 * features.latency + 0.7 * features.longest + 1.2 * (work.shared + work.cached) + 4 * work.special +
          2 * work.matrix / matrix_rate(target) + transfers;
 }
 

@@ -24,6 +24,7 @@ struct Tally {
   double latency = 0;
   double waiting = 0;  // The part of the latency that copies of an unrolled loop spend side by side.
   double statements = 0;
+  double extra = 0;  // Instructions of the busiest warp, beyond the typical one's.
 };
 
 /// What all the accesses with one variable part have in common.
@@ -60,10 +61,12 @@ class Counter {
     Features features{.blocks = static_cast<double>(typical(graph_, kernel_.block.extent())),
                       .threads = kernel_.threads(),
                       .cluster_size = kernel_.cluster_size,
+                      .min_blocks = kernel_.min_blocks_per_core,
                       .registers_at_launch = kernel_.registers_at_launch(),
                       .shared_bytes = static_cast<double>(kernel_.shared_bytes),
                       .statements = tally.statements,
                       .work = tally.work,
+                      .longest = tally.work.issued + tally.extra,
                       .latency = tally.latency};
     features.stalls = stalls;
     features.imbalance = imbalance_;
@@ -169,6 +172,9 @@ class Counter {
       samples_.spread(let.variable, 0, fixed(let.variable.extent()));
     else
       samples_.define(let.variable, samples_(value));
+    if (!mentions(value, kernel_.block) &&
+        mentions(value, LeafFilter([&](const Atom& leaf) { return per_thread_.contains(leaf.hash); })))
+      per_thread_.insert(let.variable.atom()->hash);
     double span = 1;
     for_each_leaf(value, [&](const Atom& leaf) {
       span *= spans_.contains(leaf.hash) ? spans_[leaf.hash] : 1;
@@ -423,6 +429,7 @@ class Counter {
         is_pipelined_ && (kernel_.producer.empty() || counters_.size() == 1) ? std::get<1>(outer) * timing::memory : 0;
     unmet_ = 0;
     tally.work.add(step.work, trips);
+    tally.extra += step.extra * trips;
     tally.work.add({.issued = 3, .logic = 2}, trips / copies);
     tally.statements += step.statements * copies;
     counters_.pop_back();
@@ -437,7 +444,11 @@ class Counter {
 
   void count(const If& branch, const Statement& statement, Tally& tally) {
     count_guard(branch.guard, tally);
-    const double chance = chance_of(branch.guard);
+    const LeafFilter is_per_thread = [&](const Atom& leaf) { return per_thread_.contains(leaf.hash); };
+    const bool is_by_thread =
+        std::ranges::all_of(branch.guard.tests(), [&](const Index& test) { return mentions(test, is_per_thread); });
+    // So few samples can miss the one warp that does the work.
+    const double chance = std::max(chance_of(branch.guard), is_by_thread ? 1.0 / 64 : 0);
     const bool diverges =
         std::ranges::any_of(branch.guard.tests(), [&](const Index& test) { return differs_between_lanes(test); });
     const bool outer = std::exchange(is_prefetching_, is_prefetching_ || (is_pipelined_ && is_fill(statement)));
@@ -450,7 +461,10 @@ class Counter {
       const Tally arm = walk(*block);
       tally.work.add(arm.work, by_warps);
       tally.statements += arm.statements;
-      if (arm.latency > timing::shared) wait(arm.latency * by_warps);
+      // A block waits for its slowest warp.
+      const double by_any = is_by_thread && taken > 0 && block == &branch.then_block ? 1 : by_warps;
+      tally.extra += by_any * arm.extra + (by_any - by_warps) * arm.work.issued;
+      if (arm.latency > timing::shared) wait(arm.latency * by_any);
       std::tie(runs_, share_) = before;
     }
     is_prefetching_ = outer;
@@ -467,6 +481,7 @@ class Counter {
   std::vector<std::pair<Index, double>> counters_;  // The open loops, with their trips.
   std::set<std::uint64_t> changing_;                // Variables that the innermost of them changes.
   std::set<std::uint64_t> aliases_;                 // Variables that stand for a counter.
+  std::set<std::uint64_t> per_thread_{kernel_.thread.atom()->hash};
   std::vector<Index> grid_;
   Spans spans_;
   double runs_ = 1;

@@ -26,11 +26,13 @@ struct Features {
   int producer_threads = 0;
   int body_registers = 0;
   int cluster_size = 1;
+  int min_blocks = 0;
   int registers_at_launch = 255;
   double shared_bytes = 0;
   double registers = 0;   ///< An estimate for one thread, if nothing caps it.
   double statements = 0;  ///< With loops unrolled as the back-end compiler will.
   Work work;
+  double longest = 0;       ///< Instructions of the busiest warp.
   double latency = 0;       ///< Cycles that one warp would take with the machine to itself.
   double stalls = 0;        ///< Those in which its whole block waits for memory.
   double imbalance = 0;     ///< How much longer than the typical block the longest runs, as a share.

@@ -100,11 +100,13 @@ void KernelSearch::weigh_all(std::vector<KernelSchedule> schedules) {
   std::erase_if(schedules, [&](const KernelSchedule& schedule) {
     const auto [place, added] = known_.try_emplace(to_string(schedule));
     if (added) places.push_back(&place->second);
+    census.repeated += added ? 0 : 1;
     return !added;
   });
   std::vector<std::optional<Candidate>> weighed(schedules.size());
   parallel_for(schedules.size(), [&](size_t at) { weighed[at] = weigh(std::move(schedules[at])); });
   for (size_t at = 0; at < weighed.size(); ++at) {
+    ++(weighed[at] ? census.weighed : census.illegal);
     if (!weighed[at]) continue;
     const KernelSchedule& schedule = weighed[at]->schedule;
     // Settings that change nothing in the code give the same prediction to the last bit.
@@ -144,31 +146,50 @@ void KernelSearch::update_beliefs() {
   });
 }
 
+std::vector<Scout::Find> KernelSearch::scout(int count,
+                                             const std::function<std::optional<Scout::Find>(Scout&, int)>& task) {
+  std::vector<std::pair<std::optional<Scout::Find>, Census>> reports(count);
+  parallel_for(count, [&](size_t at) {
+    Scout scout(space, outline_, static_cast<double>(most_operations), mix(draws_, at));
+    reports[at].first = task(scout, static_cast<int>(at));
+    reports[at].second = scout.census;
+  });
+  ++draws_;
+  std::vector<Scout::Find> finds;
+  for (auto& [find, counts] : reports) {
+    census += counts;
+    if (find) finds.push_back(std::move(*find));
+  }
+  return finds;
+}
+
+double KernelSearch::survey() {
+  if (surveyed_seconds_) return *surveyed_seconds_;
+  constexpr int scouts = 6;
+  constexpr int steps = 20;
+  double least = INFINITY;
+  for (Scout::Find& find : scout(scouts, [&](Scout& each, int) { return each.climb(steps); })) {
+    least = std::min(least, find.seconds);
+    unweighed_.push_back(std::move(find.schedule));
+  }
+  surveyed_seconds_ = least;
+  return least;
+}
+
 void KernelSearch::explore(int samples, int neighbours) {
   update_beliefs();
   const std::vector<size_t> beam = ranking();
-  std::vector<std::optional<KernelSchedule>> drawn_schedules(samples + neighbours);
-  parallel_for(drawn_schedules.size(), [&](size_t at) {
-    Dice dice(mix(draws_, at));
-    const double width = candidates_.size() < 600 ? 6 : 20;
-    const auto parent = static_cast<size_t>(-width * std::log1p(-dice.uniform()) * dice.uniform());
-    // Large kernels are slow to weigh, so the search starts from small ones and lets them grow.
-    const bool is_fresh = std::cmp_less(at, samples) || beam.empty();
-    const double largest = static_cast<double>(most_operations) / (is_fresh && !dice.chance(0.15) ? 3 : 1);
-    for (int attempt = 0; attempt < 12; ++attempt) {
-      KernelSchedule drawn =
-          is_fresh ? sample(space, dice) : mutate(space, candidates_[beam[parent % beam.size()]].schedule, dice);
-      if (space.surely_overflows(drawn) || space.unrolled_size(drawn) > largest || known_.contains(to_string(drawn)))
-        continue;
-      drawn_schedules[at] = std::move(drawn);
-      return;
-    }
-  });
-  ++draws_;
-  std::vector<KernelSchedule> schedules;
-  for (auto& drawn : drawn_schedules) {
-    if (drawn) schedules.push_back(std::move(*drawn));
-  }
+  const Scout::IsKnown is_known = [&](const KernelSchedule& each) { return known_.contains(to_string(each)); };
+  const auto draw = [&](Scout& each, int number) {
+    if (number < samples || beam.empty()) return each.climb(each.dice.pick({0, 4, 12, 24, 24}));
+    const double width = candidates_.size() < 600 ? 5 : 20;
+    const auto place = static_cast<size_t>(-width * std::log1p(-each.dice.uniform()) * each.dice.uniform());
+    // A long search can afford to doubt the sketches more.
+    const double allowance = candidates_.size() >= 600 && each.dice.chance(0.4) ? 1.5 : 1;
+    return each.step_from(candidates_[beam[place % beam.size()]].schedule, allowance, is_known);
+  };
+  std::vector<KernelSchedule> schedules = std::exchange(unweighed_, {});
+  for (Scout::Find& find : scout(samples + neighbours, draw)) schedules.push_back(std::move(find.schedule));
   weigh_all(std::move(schedules));
 }
 

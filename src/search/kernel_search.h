@@ -3,11 +3,11 @@
 
 #include "search/correction.h"
 #include "search/cost_model.h"
-#include "search/space.h"
+#include "search/scout.h"
 
 namespace ricci {
 
-/// A beam search over one kernel's schedules. Every schedule is lowered, and costed from the code that it gives.
+/// A beam search over one kernel's schedules. Those that scouts find are lowered, and costed from their code.
 /// The beam keeps the best of each structure, so that one good idea does not crowd out the rest.
 class KernelSearch {
  public:
@@ -24,8 +24,10 @@ class KernelSearch {
     [[nodiscard]] double seconds() const;
   };
 
-  explicit KernelSearch(KernelSpace space) : space(std::move(space)) {}
+  KernelSearch(KernelSpace space, double bound) : space(std::move(space)), bound(bound), outline_(this->space) {}
 
+  /// The best time that a few scouts find, with nothing lowered. Their finds are the first to be weighed.
+  double survey();
   /// Weighs so many fresh samples, and so many neighbours of the beam, on the thread pool.
   void explore(int samples, int neighbours);
   void weigh_all(std::vector<KernelSchedule> schedules);
@@ -40,13 +42,20 @@ class KernelSearch {
   void observe(const KernelSchedule& schedule, double seconds);
 
   KernelSpace space;
+  double bound;  ///< The least that its bytes and operations could take.
   size_t most_operations = 6000;
+  Census census;
 
  private:
   [[nodiscard]] std::optional<Candidate> weigh(KernelSchedule schedule) const;
   [[nodiscard]] std::vector<size_t> ranking() const;
   void update_beliefs();
+  /// Sends out so many scouts, on the thread pool.
+  std::vector<Scout::Find> scout(int count, const std::function<std::optional<Scout::Find>(Scout&, int)>& task);
 
+  Outline outline_;
+  std::optional<double> surveyed_seconds_;
+  std::vector<KernelSchedule> unweighed_;
   std::vector<Candidate> candidates_;
   std::unordered_map<std::string, std::optional<size_t>> known_;  // By text; a position in `candidates_`, if legal.
   std::unordered_map<std::uint64_t, size_t> by_code_;

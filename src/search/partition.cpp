@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/parallel.h"
 #include "graph/rewrite/stages.h"
 #include "lower/build/build_kernel.h"
 #include "lower/legality.h"
@@ -11,7 +12,7 @@
 namespace ricci {
 namespace {
 
-constexpr size_t longest_run = 12;
+constexpr std::array<size_t, 7> lengths_in_pipelines{1, 2, 3, 4, 6, 8, 12};
 constexpr size_t always_one_run = 32;  // A graph with this few stages may be one kernel.
 constexpr double scratch_handicap = 2;
 
@@ -59,8 +60,14 @@ double Partition::seconds() const {
   return total * handicap;
 }
 
+double Partition::bound() const {
+  double total = 0;
+  for (const KernelSearch* kernel : kernels) total += kernel->bound;
+  return total;
+}
+
 double Partition::hope(double share) const {
-  return seconds() * std::pow(std::clamp(bound * handicap / seconds(), 0.3, 1.0), share);
+  return seconds() * std::pow(std::clamp(bound() * handicap / seconds(), 0.3, 1.0), share);
 }
 
 Schedule Partition::best() const {
@@ -144,22 +151,25 @@ Partitioner::Run Partitioner::make_run(size_t begin, size_t end, bool grouped) c
 
   std::vector<bool> in_memory = in_memory_before(begin);
   for (const std::vector<TensorId>& written : run.groups) {
-    double bytes = 0;
-    double operations = 0;
-    for (const TensorId id : needed_by(prepared, written, in_memory)) {
-      operations += in_memory[id] ? 0 : operations_[id];
-      const auto reads = [&](TensorId consumer) {
-        return points_in(prepared, consumer) * bytes_of(prepared.facts[id].stored);
-      };
-      if (in_memory[id])
-        bytes += std::min(bytes_in(id), reads(std::ranges::max(prepared.facts[id].consumers, {}, reads)));
-    }
-    for (const TensorId id : written) bytes += bytes_in(id);
+    run.seconds += bound_of(written, in_memory);
     for (const TensorId id : written) in_memory[id] = true;
-    run.seconds += least_seconds(bytes, operations, target_);
   }
-  run.bound = run.seconds;
   return run;
+}
+
+double Partitioner::bound_of(const std::vector<TensorId>& written, const std::vector<bool>& in_memory) const {
+  double bytes = 0;
+  double operations = 0;
+  for (const TensorId id : needed_by(prepared, written, in_memory)) {
+    operations += in_memory[id] ? 0 : operations_[id];
+    const auto reads = [&](TensorId consumer) {
+      return points_in(prepared, consumer) * bytes_of(prepared.facts[id].stored);
+    };
+    if (in_memory[id])
+      bytes += std::min(bytes_in(id), reads(std::ranges::max(prepared.facts[id].consumers, {}, reads)));
+  }
+  for (const TensorId id : written) bytes += bytes_in(id);
+  return least_seconds(bytes, operations, target_);
 }
 
 KernelSearch& Partitioner::kernel_for(const std::vector<TensorId>& written, const std::vector<bool>& in_memory) {
@@ -168,13 +178,13 @@ KernelSearch& Partitioner::kernel_for(const std::vector<TensorId>& written, cons
     if (in_memory[id]) key.push_back(~id);
   }
   if (const auto known = kernels_.find(key); known != kernels_.end()) return known->second;
-  return kernels_.try_emplace(key, KernelSpace(prepared, written, in_memory, target_)).first->second;
+  return kernels_.try_emplace(key, KernelSpace(prepared, written, in_memory, target_), bound_of(written, in_memory))
+      .first->second;
 }
 
 Partition Partitioner::assemble(std::span<Run* const> path) {
   Partition partition{rewrites};
   for (const Run* run : path) {
-    partition.bound += run->bound;
     std::vector<bool> in_memory = in_memory_before(run->begin);
     for (const std::vector<TensorId>& written : run->groups) {
       partition.kernels.push_back(&kernel_for(written, in_memory));
@@ -188,12 +198,15 @@ Partition Partitioner::assemble(std::span<Run* const> path) {
   return partition;
 }
 
+double Partitioner::cost_of(const Run& run) const {
+  return run.seconds * (run.scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
+}
+
 std::vector<Partitioner::Run*> Partitioner::shortest_path() {
   std::vector<std::pair<double, Run*>> best(nodes_.size() + 1, {INFINITY, nullptr});
   best[0].first = 0;
   for (Run& run : runs_) {
-    const double seconds =
-        best[run.begin].first + run.seconds * (run.scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
+    const double seconds = best[run.begin].first + cost_of(run);
     if (seconds < best[run.end].first) best[run.end] = {seconds, &run};
   }
   std::vector<Run*> path;
@@ -215,22 +228,32 @@ std::vector<Partition> Partitioner::search(int effort, double to_beat) {
   return found;
 }
 
-void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition>& found) {
+void Partitioner::list_runs() {
+  // A long pipeline has a fixed number of runs for each stage, and the longer ones start at fewer places.
+  const auto is_listed = [&](size_t begin, size_t length) {
+    return nodes_.size() <= always_one_run ||
+           (std::ranges::count(lengths_in_pipelines, length) > 0 && begin % ((length + 1) / 2) == 0);
+  };
   runs_.clear();
   for (size_t begin = 0; begin < nodes_.size(); ++begin) {
-    for (size_t end = begin + 1;
-         end <= nodes_.size() && (end - begin <= longest_run || nodes_.size() <= always_one_run); ++end) {
+    for (size_t end = begin + 1; end <= nodes_.size(); ++end) {
+      if (!is_listed(begin, end - begin)) continue;
       runs_.push_back(make_run(begin, end, true));
       if (Run apart = make_run(begin, end, false); apart.groups != runs_.back().groups)
         runs_.push_back(std::move(apart));
     }
   }
-  size_t budget = 4 + nodes_.size();
+}
+
+void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition>& found) {
+  list_runs();
+  const bool is_long = nodes_.size() > always_one_run;
+  const auto searched = [&] { return static_cast<size_t>(std::ranges::count(runs_, true, &Run::is_searched)); };
   const auto try_out = [&](const std::vector<Run*>& path, double slack) {
     double bound = 0;
-    for (const Run* run : path) bound += run->seconds * (run->scratch_bytes > argument_bytes_ ? scratch_handicap : 1);
+    for (const Run* run : path) bound += cost_of(*run);
     if (path.empty() || bound > slack * to_beat || std::ranges::all_of(path, &Run::is_searched)) return false;
-    for (Run* run : path) budget -= std::min<size_t>(budget, search_run(*run, effort) ? 1 : 0);
+    search_path(path, effort);
     found.push_back(assemble(path));
     to_beat = std::min(to_beat, 0.8 * found.back().seconds());
     return true;
@@ -238,9 +261,21 @@ void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition
   // Bounds cannot see what parts and aligned copies gain, so the paths that those are made for get a try regardless.
   if (rewrites.pieces || rewrites.repack) try_out(prepared_path(), 1.5);
   if (rewrites.split > 1) try_out(path_of_single_stages(), 1.5);
-  for (bool is_first = true; budget > 0 && try_out(shortest_path(), 1); is_first = false) {
-    if (is_first && nodes_.size() <= always_one_run && found.back().seconds() > 5 * found.back().bound)
+  for (bool is_first = true; searched() < 4 + nodes_.size() / (is_long ? 8 : 2); is_first = false) {
+    if (!try_out(sketched_path(to_beat), 1)) return;
+    if (is_first && !is_long && found.back().seconds() > 5 * found.back().bound())
       try_out(path_of_single_stages(), 0.5);
+  }
+}
+
+/// The shortest path, once its runs have been sketched.
+std::vector<Partitioner::Run*> Partitioner::sketched_path(double to_beat) {
+  for (size_t turn = 0;; ++turn) {
+    std::vector<Run*> path = shortest_path();
+    double bound = 0;
+    for (const Run* run : path) bound += cost_of(*run);
+    if (bound > to_beat || turn == 8 + nodes_.size() || std::ranges::all_of(path, &Run::is_sketched)) return path;
+    sketch_runs(path);
   }
 }
 
@@ -272,22 +307,47 @@ std::vector<Partitioner::Run*> Partitioner::prepared_path() {
   return path;
 }
 
-bool Partitioner::search_run(Run& run, int effort) {
-  if (std::exchange(run.is_searched, true)) return false;
-  const Partition part = assemble(std::array{&run});
-  for (KernelSearch* kernel : part.kernels) {
-    if (kernel->best() != nullptr) continue;
-    for (int round = 0; round < 3 && kernel->best() == nullptr; ++round) kernel->explore(effort / 2, 0);
-    for (int round = 0; round < 2 && kernel->best() != nullptr; ++round) kernel->explore(0, effort / 4);
+void Partitioner::sketch_runs(std::vector<Run*> runs) {
+  constexpr double benefit_of_the_doubt = 0.8;
+  std::erase_if(runs, [](Run* run) { return std::exchange(run->is_sketched, true); });
+  const std::vector<KernelSearch*> kernels = assemble(runs).kernels;
+  parallel_for(kernels.size(), [&](size_t at) { kernels[at]->survey(); });
+  for (Run* run : runs) {
+    double seconds = 0;
+    for (KernelSearch* kernel : assemble(std::array{run}).kernels) seconds += kernel->survey();
+    // Scouts that find nothing may have been unlucky.
+    run->seconds = std::isfinite(seconds) ? std::max(run->seconds, benefit_of_the_doubt * seconds) : 4 * run->seconds;
   }
-  run.seconds = part.seconds() / part.handicap;
-  return true;
+}
+
+void Partitioner::search_path(std::vector<Run*> path, int effort) {
+  std::erase_if(path, [](Run* run) { return std::exchange(run->is_searched, true); });
+  const std::vector<KernelSearch*> kernels = assemble(path).kernels;
+  parallel_for(kernels.size(), [&](size_t at) {
+    KernelSearch& kernel = *kernels[at];
+    if (kernel.best() != nullptr) return;
+    for (int round = 0; round < 3 && kernel.best() == nullptr; ++round) kernel.explore(effort / 2, 0);
+    if (kernel.best() != nullptr) kernel.explore(0, effort / 3);
+  });
+  for (Run* run : path) {
+    const Partition part = assemble(std::array{run});
+    run->seconds = part.seconds() / part.handicap;
+    run->is_sketched = true;
+  }
+}
+
+Census Partitioner::census() const {
+  Census census;
+  for (const auto& [key, kernel] : kernels_) census += kernel.census;
+  return census;
 }
 
 void Partitioner::share_findings() {
   if (nodes_.size() > always_one_run) return;  // It takes time that grows with the square of the kernels.
+  std::vector<std::pair<KernelSearch*, std::vector<KernelSchedule>>> all_offers;
   for (auto& [key, whole] : kernels_) {
-    std::vector<KernelSchedule> offers;
+    if (whole.census.weighed + whole.census.illegal == 0) continue;
+    std::vector<KernelSchedule>& offers = all_offers.emplace_back(&whole, 0).second;
     for (const auto& [other_key, part] : kernels_) {
       const auto is_done_by_whole = [&, &whole = whole](TensorId id) {
         return std::ranges::binary_search(whole.space.needed, id) && !whole.space.in_memory[id];
@@ -298,8 +358,9 @@ void Partitioner::share_findings() {
       for (int draw = 0; draw < 4; ++draw)
         offers.push_back(adapt(whole.space, part.space, part.best()->schedule, dice));
     }
-    whole.weigh_all(std::move(offers));
   }
+  parallel_for(all_offers.size(),
+               [&](size_t at) { all_offers[at].first->weigh_all(std::move(all_offers[at].second)); });
 }
 
 Partition Partitioner::plain() {

@@ -11,8 +11,7 @@ struct Partition {
   std::vector<KernelSearch*> kernels;
   double handicap = 1;  ///< On its time, for taking more scratch space than the arguments do.
 
-  double bound = 0;  ///< The least that its bytes and operations could take.
-
+  [[nodiscard]] double bound() const;
   [[nodiscard]] double seconds() const;
   /// Its time if further search closed this share of the gap to its bound. Large kernels are slow to show their best.
   [[nodiscard]] double hope(double share) const;
@@ -20,8 +19,8 @@ struct Partition {
 };
 
 /// The ways to cut one rewritten graph into kernels: runs of consecutive stages, each of which stores what
-/// later runs need. The best chain of runs is a shortest path. A run's cost starts as a bound from its bytes
-/// and operations, and is searched for only once the path takes it.
+/// later runs need. The best chain of runs is a shortest path. A run's cost is refined, from coarse to
+/// fine, each time that the path takes it: a bound from its bytes and operations, then sketches, then a search.
 class Partitioner {
  public:
   Partitioner(Prepared prepared, const Rewrites& rewrites, const Target& target);
@@ -41,6 +40,8 @@ class Partitioner {
   /// The kernels of a schedule with these rewrites.
   [[nodiscard]] Partition of(const Schedule& schedule);
 
+  [[nodiscard]] Census census() const;
+
   const Prepared prepared;
   const Rewrites rewrites;
 
@@ -57,9 +58,9 @@ class Partitioner {
     size_t begin;
     size_t end;
     std::vector<std::vector<TensorId>> groups;  // What each of its kernels writes.
-    double bound = 0;
     double seconds = 0;
     double scratch_bytes = 0;
+    bool is_sketched = false;
     bool is_searched = false;
   };
 
@@ -68,9 +69,13 @@ class Partitioner {
   [[nodiscard]] std::vector<bool> in_memory_before(size_t node) const;
   [[nodiscard]] std::vector<std::vector<TensorId>> group(const std::vector<TensorId>& stored) const;
   [[nodiscard]] Run make_run(size_t begin, size_t end, bool grouped) const;
-  /// Says whether that was still to be done.
-  bool search_run(Run& run, int effort);
+  void list_runs();
+  [[nodiscard]] double bound_of(const std::vector<TensorId>& written, const std::vector<bool>& in_memory) const;
+  void sketch_runs(std::vector<Run*> runs);
+  void search_path(std::vector<Run*> path, int effort);
+  [[nodiscard]] double cost_of(const Run& run) const;
   [[nodiscard]] std::vector<Run*> shortest_path();
+  [[nodiscard]] std::vector<Run*> sketched_path(double to_beat);
   [[nodiscard]] std::vector<Run*> path_of_single_stages();
   [[nodiscard]] std::vector<Run*> prepared_path();
   [[nodiscard]] Partition assemble(std::span<Run* const> path);

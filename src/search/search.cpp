@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "base/parallel.h"
 #include "graph/rewrite/rewrite.h"
 #include "graph/rewrite/stages.h"
 #include "lower/legality.h"
@@ -62,12 +63,17 @@ class Search {
 
   /// Finds the partitions worth a closer look, the best first.
   void survey(int effort, double slack) {
-    for (const Rewrites& rewrites : variants()) {
+    const auto try_out = [&](std::span<const Rewrites> list) {
       const double to_beat = partitions.empty() ? INFINITY : slack * partitions.front().seconds();
-      for (Partition& partition : partitioner_for(rewrites).search(effort, to_beat))
-        partitions.push_back(std::move(partition));
+      std::vector<Partitioner*> partitioners;
+      for (const Rewrites& rewrites : list) partitioners.push_back(&partitioner_for(rewrites));
+      std::vector<std::vector<Partition>> found(list.size());
+      parallel_for(list.size(), [&](size_t at) { found[at] = partitioners[at]->search(effort, to_beat); });
+      for (const std::vector<Partition>& some : found) partitions.insert(partitions.end(), some.begin(), some.end());
       sort();
-    }
+    };
+    try_out({&usual_rewrites, 1});
+    try_out(variants());
     Partition plain = partitioner_for(usual_rewrites).plain();
     if (!partitions.empty() && plain.kernels.size() > 1 &&
         std::ranges::any_of(plain.kernels, [](const KernelSearch* kernel) { return kernel->best() == nullptr; }))
@@ -86,29 +92,41 @@ class Search {
     double work = 0;
     for (const Tensor& tensor : graph_.tensors)
       work += tensor.stage ? typical_product(graph_, extents_of(all_axes(*tensor.stage))) : 0;
-    int effort = 128;
+    int effort = 64;
     if (work < 1e6) effort = work < 1e4 ? 8 : 32;
-    survey(graph_.size() > 32 ? effort / 4 : effort / 2, 1);
+    survey(graph_.size() > 32 ? effort / 4 : effort * 3 / 4, 1);
     if (partitions.empty()) return plain_schedule(graph_, target_);
-    constexpr int rounds = 12;
+    constexpr int rounds = 6;
     for (int round = 0; round < rounds; ++round) {
       const auto hope = [&](const Partition& partition) {
         return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
       };
-      if (round % 4 == 3) share_findings();
-      deepen(*std::ranges::min_element(partitions, {}, hope), round < 4 ? effort / 2 : 0, effort / 2);
+      if (round == rounds / 2) share_findings();
+      const int samples = round < 2 ? effort / 2 : 0;
+      deepen(*std::ranges::min_element(partitions, {}, hope), samples, effort - samples);
     }
     sort();
     return partitions.front().best();
   }
 
   /// Gives each of a partition's kernels a share of so many schedules, by its share of the time.
+  /// One that could gain next to nothing is frozen.
   static void deepen(const Partition& partition, int samples, int neighbours) {
     const double total = partition.seconds() / partition.handicap;
-    for (KernelSearch* kernel : partition.kernels) {
-      const double share = std::sqrt(kernel->best()->seconds() / total);
-      kernel->explore(static_cast<int>(std::ceil(share * samples)), static_cast<int>(std::ceil(share * neighbours)));
-    }
+    parallel_for(partition.kernels.size(), [&](size_t at) {
+      KernelSearch& kernel = *partition.kernels[at];
+      const double share = kernel.best()->seconds() / total;
+      const double gain = std::abs(kernel.best()->seconds() - kernel.bound) / total;
+      if (share < 0.5 && gain < 0.004) return;
+      const double portion = std::pow(share, 0.7);
+      kernel.explore(static_cast<int>(portion * samples), static_cast<int>(std::ceil(portion * neighbours)));
+    });
+  }
+
+  [[nodiscard]] Census census() const {
+    Census census;
+    for (const Partitioner& partitioner : partitioners_) census += partitioner.census();
+    return census;
   }
 
   void share_findings() { std::ranges::for_each(partitioners_, &Partitioner::share_findings); }
@@ -128,7 +146,7 @@ class Search {
 
  private:
   std::vector<Rewrites> variants() {
-    std::vector<Rewrites> list{usual_rewrites};
+    std::vector<Rewrites> list;
     const Graph& usual = partitioner_for(usual_rewrites).prepared.graph;
     // A reduction is cut if its outputs, with a few threads each, would leave the machine idle.
     const double threads = target_.cores * (target_.is_gpu() ? 1024.0 : 4.0 * target_.lanes);
@@ -172,6 +190,12 @@ Schedule plain_schedule(const Graph& graph, const Target& target) {
 }
 
 Schedule choose_schedule(const Graph& graph, const Target& target) { return Search(graph, target).choose(); }
+
+std::string describe_search(const Graph& graph, const Target& target) {
+  Search search(graph, target);
+  search.choose();
+  return to_string(search.census());
+}
 
 Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Target& target) {
   Partitioner partitioner(prepare(graph, partial.rewrites), partial.rewrites, target);

@@ -16,6 +16,9 @@ struct Plan;
 /// The cost model's best schedule. It measures nothing, and always gives the same answer.
 [[nodiscard]] Schedule choose_schedule(const Graph& graph, const Target& target);
 
+/// How many schedules that choice weighs, and how many it passes over for each reason.
+[[nodiscard]] std::string describe_search(const Graph& graph, const Target& target);
+
 /// Fills in a partial schedule. Its kernels stay as they are cut, and keep the choices that it names.
 [[nodiscard]] Schedule complete_schedule(const Graph& graph, const Schedule& partial, const Target& target);
 

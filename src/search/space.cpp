@@ -13,12 +13,6 @@
 namespace ricci {
 namespace {
 
-/// In instructions, roughly, without its operands.
-double size_of(const Expr& expr) {
-  if (expr->is_read()) return 0.5;
-  return expr->operands.empty() ? 0 : 1;
-}
-
 /// Drops the parts of a tile that lie wholly past `reach`.
 void trim(Split& split, std::int64_t reach, bool has_warp_groups) {
   for (const Level level : {Level::cluster, Level::serial, Level::registers, Level::warp}) {
@@ -58,7 +52,6 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
     has_dependent_sum = has_dependent_sum || (facts.runs_beside() >= 0 && !this->in_memory[facts.runs_beside()]);
     has_mask = has_mask || !facts.live.empty();
     if (facts.matrix && target.sm >= 80) products.push_back(reader);
-    visit(graph[reader].stage->body, [&](const Expr& expr) { formula_sizes_[reader] += size_of(expr); });
     std::vector<Read>& reads = reads_[reader];
     for (const Expr& read : reads_in(*graph[reader].stage)) {
       reads.push_back(describe(read->tensor, read->subscripts()));
@@ -166,57 +159,6 @@ std::vector<AxisUse> KernelSpace::axes_of(const Nest& nest, const KernelSchedule
     std::tie(axes[at].streamed, axes[at].vector) = std::tie(with_store[at].streamed, with_store[at].vector);
   std::erase_if(axes, [](const AxisUse& axis) { return axis.extent <= 1 && axis.is_fixed; });
   return axes;
-}
-
-double KernelSpace::unrolled_size(const KernelSchedule& schedule) const {
-  double size = 0;
-  const auto add = [&](const Nest& nest) {
-    for (const TensorId id : inlined_in(nest, schedule)) {
-      double points = 1;
-      double longest = 1;
-      for (const Index& axis : prepared.facts[id].axes) {
-        const double unrolled = nest.split_of(axis.name()).unrolled();
-        points *= unrolled;
-        longest = std::max(longest, unrolled);
-      }
-      // One matrix instruction covers many points.
-      const bool is_matrix = schedule.uses_tensor_cores() && prepared.facts[id].matrix;
-      const double points_per_product = schedule.wgmma ? std::max(longest, 8.0) : 8;
-      size += (formula_sizes_.at(id) + 0.5) * points / (is_matrix ? points_per_product : 1);
-    }
-  };
-  add(schedule.leader);
-  for (const Nest& follower : schedule.followers) {
-    if (!follower.splits.empty()) add(follower);
-  }
-  for (const Staging& staging : schedule.staged) {
-    if (!in_memory[prepared.find(staging.tensor())]) add(staging.nest);
-  }
-  return size;
-}
-
-bool KernelSpace::surely_overflows(const KernelSchedule& schedule) const {
-  const Graph& graph = prepared.graph;
-  const std::vector<Index>& outputs = graph[written.front()].stage->axes;
-  double bytes = 0;
-  for (const Stageable& tensor : stageable) {
-    const auto staging = std::ranges::find(schedule.staged, graph[tensor.id].name, &Staging::tensor);
-    if (staging == schedule.staged.end()) continue;
-    double box = bytes_of(prepared.facts[tensor.id].stored) * (staging->loop.empty() ? 1.0 : schedule.depth);
-    for (size_t dim = 0; dim < tensor.dims.size(); ++dim) {
-      std::int64_t span = 1;
-      for (const std::string& axis : tensor.dims[dim]) {
-        const bool is_output = std::ranges::count(outputs, axis, &Index::name) > 0;
-        const bool is_whole = !is_output && staging->loop.empty() && tensor.dims[dim].size() == 1;
-        const Level outermost = is_output && !staging->loop.empty() ? Level::warp : Level::serial;
-        span = std::max(span, is_whole ? INT64_MAX : schedule.leader.split_of(axis).tile(outermost));
-      }
-      box *= static_cast<double>(std::min(span, typical(graph, graph[tensor.id].shape[dim])));
-    }
-    bytes += box;
-  }
-  return bytes > static_cast<double>(target.max_shared_bytes) || schedule.threads() > 1024 ||
-         schedule.threads() * schedule.min_blocks > target.max_threads_per_core;
 }
 
 bool KernelSpace::is_minor(TensorId id) const {

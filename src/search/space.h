@@ -50,10 +50,6 @@ class KernelSpace {
 
   /// The axes of a nest, outputs first, when the schedule's staged tensors are not inlined into it.
   [[nodiscard]] std::vector<AxisUse> axes_of(const Nest& nest, const KernelSchedule& schedule) const;
-  /// About how many operations lowering would evaluate: a quick reason to pass a schedule over.
-  [[nodiscard]] double unrolled_size(const KernelSchedule& schedule) const;
-  /// Whether it has more threads or shared memory than a block can.
-  [[nodiscard]] bool surely_overflows(const KernelSchedule& schedule) const;
   /// Whether a tensor is read so little beside the others that its place hardly matters.
   [[nodiscard]] bool is_minor(TensorId id) const;
   /// Its tensors and nothing else: always legal.
@@ -95,7 +91,6 @@ class KernelSpace {
   void cover_unshared_axes(Nest& leader) const;
   void tidy(Nest& nest, const KernelSchedule& schedule) const;
 
-  std::map<TensorId, double> formula_sizes_;
   std::set<std::string> bypassed_;               // One pass does without the stages that hold shifted exponentials.
   std::map<TensorId, std::vector<Read>> reads_;  // By reader.
 };

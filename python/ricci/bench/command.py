@@ -40,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--quiet", action="store_true", help="print only failures and the table")
     add("--calls", action="store_true", help="time the host's share of one tiny call, in place of the workloads")
     add("--changing", action="store_true", help="count compiles and time calls at random sizes, likewise")
+    add("--first-call", action="store_true", help="time each workload's first call in a new process")
     add("--list", action="store_true", help="list the workloads and their shapes")
     add("--report", type=Path, nargs="+", metavar="FILE", help="print the table of earlier results")
 
@@ -148,6 +149,12 @@ def main(options: Namespace) -> int:
         from ricci.bench.changing import changing_sizes
 
         print(layout(changing_sizes(options.device)))
+        return 0
+    if options.first_call:
+        from ricci.bench.first_call import first_calls
+
+        files = tuple(options.file)
+        print(layout(first_calls([Task(w.name, "untuned", options.device, options.sizes, files) for w in workloads])))
         return 0
     if options.backward and options.replay:
         raise ricci.Error("--replay takes the schedules of forward passes only")
