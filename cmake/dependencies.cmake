@@ -1,6 +1,6 @@
 # Gives the target ricci_dependencies, with everything that the layers use.
 find_package(fmt REQUIRED)
-find_package(SQLite3 REQUIRED)
+find_package(SQLite3 3.37 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(TBB 2021.6 REQUIRED)
 

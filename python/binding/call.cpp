@@ -101,7 +101,8 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     if (access == Access::write) framework.torch->note_write(object);
   }
 
-  if (!leader_) {
+  const bool leads = !leader_ || is_led_by_number_;
+  if (leads) {
     leader_ = &framework;
     first_tensor_ = object;
   }
@@ -112,6 +113,7 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     nb::raise_from(error, error_type().ptr(), "%s cannot be shared with Ricci: %s", std::string(name).c_str(),
                    nb::str(error.value()).c_str());
   }
+  if (leads) is_led_by_number_ = access == Access::read && tensor->ndim == 0 && tensor->device.device_type == kDLCPU;
   if (access == Access::write && !is_writable_) fail("{} is read-only, so it cannot be written", name);
   return *tensor;
 }

@@ -19,7 +19,8 @@ namespace ricci::python {
 /// The Python arguments of one call, seen as `Value`s without a copy. It keeps them valid for as long as it lives,
 /// and an ordinary call needs no heap memory.
 ///
-/// The first tensor leads: the results are of its kind, and the work goes on its framework's current stream.
+/// The first tensor leads: the results are of its kind, and the work goes on its framework's current stream. One of
+/// rank 0 on the host is only a number, even in a call on a GPU, so it gives way to the next.
 class Call {
  public:
   enum class Purpose : std::uint8_t { run, describe };
@@ -82,6 +83,7 @@ class Call {
   Purpose purpose_;
   const Framework* leader_ = nullptr;
   nb::handle first_tensor_;
+  bool is_led_by_number_ = false;
   const Framework* tracer_ = nullptr;
   std::optional<bool> may_be_watched_;
   Stream stream_ = nullptr;

@@ -218,8 +218,8 @@ void bind_operator(nb::module_& module) {
       .def("remove", &Operator::remove, "name"_a, "Takes away the implementations with this name.")
       .def(
           "implementations",
-          [](const Operator& op, const Text& device) {
-            return op.implementations(device ? std::string_view(*device) : "");
+          [](const Operator& op, std::optional<std::string_view> device) {
+            return op.implementations(device.value_or(""));
           },
           "device"_a = nb::none(), R"(The names, in order of preference; for "cpu" or "cuda" alone, if that is given.)")
       .def("clear_cache", &Operator::clear_cache)

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <system_error>
 #include <utility>
 
 #include "base/error.h"
@@ -10,6 +11,7 @@
 #include "engine/tuning/tuner.h"
 #include "graph/interpret.h"
 #include "graph/print.h"
+#include "language/limits.h"
 #include "lower/lower.h"
 #include "lower/print.h"
 #include "runtime/file.h"
@@ -138,6 +140,9 @@ Module define(std::string_view source, const Options& options, std::string_view 
 }
 
 Module load(const std::filesystem::path& path, const Options& options) {
+  std::error_code is_unknown;
+  if (const std::uintmax_t bytes = file_size(path, is_unknown); !is_unknown)
+    limits::check_source_size(bytes, path.string());
   return define(read_file(path), options, path.string());
 }
 

@@ -59,11 +59,13 @@ double distance(std::string_view left, std::string_view right) {
 
 /// Reads the arguments back from a `Problem::layout`. It has fewer if one cannot be read.
 std::vector<Spec> specs_in(const std::string& layout) {
-  std::string rest = layout.substr(0, layout.find(';')) + ", ";
-  if (const std::size_t arrow = rest.find(" -> "); arrow != std::string::npos) rest.replace(arrow, 4, ", ");
+  const std::string list = layout.substr(0, layout.find(';')) + ", ";
   std::vector<Spec> specs;
-  for (std::size_t end = 0; (end = rest.find(", ")) != std::string::npos; rest.erase(0, end + 2))
-    if (std::optional<Spec> spec = parse_spec(rest.substr(0, end))) specs.push_back(std::move(*spec));
+  for (std::size_t begin = 0; begin < list.size();) {
+    const std::size_t end = std::min(list.find(", ", begin), list.find(" -> ", begin));
+    if (std::optional<Spec> spec = parse_spec(list.substr(begin, end - begin))) specs.push_back(std::move(*spec));
+    begin = list.find(' ', end + 1) + 1;
+  }
   return specs;
 }
 

@@ -21,10 +21,12 @@ const Def& Program::operator[](std::string_view name) const {
   fail("there is no def named {}; the program has {}", name, names.empty() ? "none" : names);
 }
 
+void limits::check_source_size(std::size_t bytes, std::string_view file_name) {
+  if (bytes > source_bytes) fail("{} has {} bytes, but a program may have at most {}", file_name, bytes, source_bytes);
+}
+
 Program parse(std::string_view source, std::string_view file_name) {
-  if (source.size() > limits::source_bytes) {
-    fail("{} has {} bytes, but a program may have at most {}", file_name, source.size(), limits::source_bytes);
-  }
+  limits::check_source_size(source.size(), file_name);
   if (source.starts_with("\xff\xfe") || source.starts_with("\xfe\xff")) {
     fail("{} is UTF-16; save it as UTF-8", file_name);
   }

@@ -1,5 +1,8 @@
 """PyTorch, JAX and CuPy: the same kind of tensor comes out, on the right device and stream."""
 
+import contextlib
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +18,7 @@ def window(float(N,L) X, float(K) F, float gain) -> (Y, I) {
   Y(n,i) +=! X(n,2 * i + k) * F(k) * gain
   I(n) argmax=! Y(n,i)
 }
+def scale(float gain, float(N) A) -> (B) { B(i) = gain * A(i) }
 def accumulate(float(N) A) -> (B) { B(i) += A(i) }
 """
 ops = ricci.define(SHARED + MORE)
@@ -75,6 +79,17 @@ def test_the_first_tensor_decides_the_kind_of_the_results():
     a = np.eye(2, dtype=np.float32)
     assert type(ops.mm(a, torch.eye(2))) is np.ndarray
     assert ops.mm(torch.eye(2), a).tolist() == a.tolist()
+
+
+@pytest.mark.parametrize("gain", [np.array(2, np.float32), torch.tensor(2.0)])
+def test_a_number_in_a_host_tensor_decides_neither_kind_nor_stream(device, gain):
+    x = torch.zeros(3, device=device)
+    ops.scale(gain, x)
+    with torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext():
+        if device == "cuda":
+            torch.cuda._sleep(100_000_000)
+        y = ops.scale(gain, x.fill_(1))
+        assert (y.device, y.tolist()) == (x.device, [2, 2, 2])
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
@@ -184,6 +199,24 @@ def test_a_call_can_be_captured_in_a_cuda_graph(count, is_warm):
     for _ in range(2):
         graph.replay()
         assert y.item() == 2 * count
+
+
+@pytest.mark.gpu
+def test_a_function_may_go_while_it_runs_or_during_a_capture():
+    x = torch.ones(1024, device="cuda")
+    first, second = ricci.define(SHARED).sum, ricci.define(SHARED).top
+    first(x), second(x)
+    torch.cuda._sleep(100_000_000)
+    total = first(x)
+    del first
+    gc.collect()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = x + 1
+        del second
+        gc.collect()
+    graph.replay()
+    assert (total.item(), y.sum().item()) == (1024, 2048)
 
 
 @pytest.mark.gpu
