@@ -3,6 +3,7 @@ project(ricci VERSION 0.1.0 LANGUAGES CXX)
 
 option(RICCI_PYTHON "Build the Python module" ON)
 option(RICCI_TESTS "Build the tests" ON)
+option(RICCI_FUZZ "Build the parsers' fuzzers, and all else under ASan and UBSan; needs clang" OFF)
 option(RICCI_PRECOMPILE "Precompile the standard headers" OFF)
 
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
@@ -17,6 +18,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
                     $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+if(RICCI_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/precompile.cmake)
@@ -44,6 +50,10 @@ include(cmake/install.cmake)
 
 if(RICCI_PYTHON)
   add_subdirectory(python)
+endif()
+
+if(RICCI_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(RICCI_TESTS)

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BUILD ?= build
 VENV ?= .venv
+FUZZ_SECONDS ?= 600
 
 PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev \
            libgtest-dev libgmock-dev python3-dev python3-venv
@@ -17,7 +18,7 @@ sources = $(shell find include src tests python examples cmake -name '*.cpp' -o 
 install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
   $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 
-.PHONY: demo test lint format packages configure module test-packages clean
+.PHONY: demo test lint fuzz format packages configure module test-packages clean
 
 demo: module $(on_gpu)
 	$(python) examples/demo.py
@@ -39,6 +40,13 @@ lint: module $(VENV)/lint.installed
 	mypy
 	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python)
 	run-clang-tidy-19 -quiet -extra-arg=-Wno-deprecated-declarations -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
+
+fuzz: $(VENV)/build.installed
+	@$(call install_packages,clang-19 libclang-rt-19-dev)
+	cmake -S . -B $(BUILD)/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python) \
+	  -DRICCI_FUZZ=ON -DRICCI_PYTHON=OFF -DRICCI_TESTS=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+	cmake --build $(BUILD)/fuzz --target fuzzers
+	tests/fuzz/run $(BUILD)/fuzz $(FUZZ_SECONDS)
 
 format: $(VENV)/lint.installed
 	@clang-format-19 -i $(sources)
