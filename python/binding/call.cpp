@@ -2,8 +2,12 @@
 
 #include <nanobind/stl/string.h>
 
+#include <functional>
+#include <numeric>
+
 #include "base/error.h"
 #include "bindings.h"
+#include "runtime/pages.h"
 #include "torch.h"
 
 namespace ricci::python {
@@ -220,7 +224,12 @@ void* Call::allocate(const DLTensor& wanted) {
     results_.push_back(allocate_exchanged(*leader_->exchange, wanted));
   }
   const DLTensor& tensor = view_tensor(results_.back(), framework_of(results_.back().type()), "a result");
-  return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  std::byte* const data = static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
+  if (wanted.device.device_type == kDLCPU) {
+    prefer_huge_pages(data, std::reduce(wanted.shape, wanted.shape + wanted.ndim, std::int64_t{wanted.dtype.bits / 8},
+                                        std::multiplies()));
+  }
+  return data;
 }
 
 nb::object Call::results() {

@@ -99,6 +99,11 @@ Value SimdPrinter::of_lane(BufferId buffer, const Index& offset, int lane) {
 }
 
 void SimdPrinter::print_load(const Load& load) {
+  if (load.results.empty()) {
+    if (indices_.parts_of(load.offset).varying == 0)
+      out_.line("__builtin_prefetch(" + address(load.buffer, load.offset).text + ");");
+    return;
+  }
   if (transposes(load.buffer, load.offset, load.results.size(), Guard(load.guard).require(active_))) {
     load_transposed(load);
     return;

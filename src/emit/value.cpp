@@ -8,14 +8,10 @@
 #include <limits>
 #include <vector>
 
+#include "base/integer_type.h"
+
 namespace ricci::emitter {
 namespace {
-
-DType integer_like(DType type, DType narrowest) {
-  const int bytes = bytes_of(type);
-  const int doublings = (bytes > 1) + (bytes > 2) + (bytes > 4);
-  return static_cast<DType>(static_cast<int>(narrowest) + doublings);
-}
 
 Value cast(const Value& value, Type type) {
   return value.type.name() == type.name() ? Value{value.text, type}
@@ -89,9 +85,9 @@ Value apply_to_like(Op op, std::span<const Value> operands) {
 
 }  // namespace
 
-Type Type::as_signed() const { return of(integer_like(element, DType::int8)); }
+Type Type::as_signed() const { return of(integer_type(bytes_of(element), false)); }
 
-Type Type::as_unsigned() const { return of(integer_like(element, DType::uint8)); }
+Type Type::as_unsigned() const { return of(integer_type(bytes_of(element), true)); }
 
 std::string Type::name() const {
   if (element == DType::boolean) return is_vector() ? of(DType::int32).name() : "b8";

@@ -10,6 +10,7 @@
 #include "lower/build/copy_engine.h"
 #include "lower/legality.h"
 #include "lower/passes/passes.h"
+#include "lower/passes/statements.h"
 
 namespace ricci {
 namespace {
@@ -23,6 +24,7 @@ constexpr std::array passes{
     insert_barriers,  // Buffers that overlap race too.
     +[](Kernel& kernel, const PassContext& /*context*/) { check_built(kernel); },
     pipeline_loops,
+    prefetch_lines,
     peel_edges,      // Late, since it copies code.
     join_lane_runs,  // Only accesses whose guards agree.
 };
@@ -33,6 +35,24 @@ std::vector<std::string> fault_messages(const Graph& graph) {
     messages.push_back(
         fmt::format("a subscript of {} is out of range", tensor.label.empty() ? tensor.name : tensor.label));
   return messages;
+}
+
+/// In the operations of a GPU kernel that take as long to compile. C compilers take a vector that is wider than a
+/// register apart lane by lane, and inline each builtin.
+double length_in_c(const Block& block, const Kernel& kernel, const Target& target) {
+  double length = 0;
+  for (const Statement& statement : block) {
+    int widest = 4;
+    const auto note = [&](Register each) { widest = std::max(widest, bytes_of(kernel.registers[each])); };
+    for_each_operand(statement, note);
+    for_each_result(statement, note);
+    const auto* compute = statement.as<Compute>();
+    const double weight = compute != nullptr && compute->op >= Op::acos && compute->op != Op::fma ? 8 : 2;
+    length += widest * kernel.threads() > 4 * target.lanes ? 5 * weight : weight;
+    const int copies = statement.as<For>() != nullptr ? statement.as<For>()->unroll : 1;
+    for_each_block(statement, [&](const Block& inner) { length += copies * length_in_c(inner, kernel, target); });
+  }
+  return length;
 }
 
 /// Gives each buffer its place in the plan. Temporaries that are never live together share one.
@@ -85,6 +105,8 @@ Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule, co
   if (target.is_gpu() && kernel.block.extent().bounds().low > INT32_MAX)
     fail("its grid has {} blocks, and the limit is {}", to_string(kernel.block.extent()), INT32_MAX);
   for (const auto pass : passes) pass(kernel, {schedule, target});
+  if (!target.is_gpu() && length_in_c(kernel.body, kernel, target) > static_cast<double>(most_operations))
+    fail("its code is too long for a C compiler");
   return kernel;
 }
 

@@ -98,6 +98,7 @@ std::string heading_of(const Statement& statement, const Kernel& kernel) {
       [&](const Let& it) { return fmt::format("let {} = {}", it.variable.name(), to_string(it.value)); },
       [&](const LetFromValue& it) { return fmt::format("let {} = r{}", it.variable.name(), it.value); },
       [&](const Load& it) {
+        if (it.results.empty()) return "prefetch " + element(it.buffer, it.offset);
         return fmt::format("{} = {}{}{}{}", listed(it.results), it.packed ? "packed " : "",
                            element(it.buffer, it.offset),
                            it.cluster_rank ? " of block " + to_string(*it.cluster_rank) : "", suffix(it.guard));

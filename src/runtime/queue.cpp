@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "runtime/pages.h"
 
 namespace ricci {
 
@@ -40,6 +41,7 @@ void QueueMemory::allocate(const Queue& queue, std::size_t bytes) {
   on_host_.reset(std::aligned_alloc(memory_alignment, align_up(bytes)));
   if (!on_host_) fail("the host is out of memory: {} bytes are needed", bytes);
   data_ = static_cast<std::byte*>(on_host_.get());
+  prefer_huge_pages(data_, bytes);
 }
 
 }  // namespace ricci

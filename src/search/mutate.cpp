@@ -154,7 +154,7 @@ class Mutator {
     const bool is_gpu = space_.target.is_gpu();
     const bool scatters = space_.prepared.graph[space_.written.front()].stage->scatter.has_value();
     const std::array weights{2.5,
-                             is_gpu && !schedule_.staged.empty() ? 1.5 : 0,
+                             !is_gpu || !schedule_.staged.empty() ? 1.5 : 0,
                              is_gpu ? 1.5 : 0,
                              space_.has_dependent_sum ? 0.7 : 0,
                              1.0,

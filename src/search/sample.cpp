@@ -42,7 +42,7 @@ class NestSampler {
     });
     for (const AxisUse& axis : axes_) {
       if (axis.is_output || rest(axis) == 1) continue;
-      if (axis.extent % axis.vector == 0 && target_.is_gpu()) split(axis)[Level::vector] = axis.vector;
+      if (axis.extent % axis.vector == 0) split(axis)[Level::vector] = axis.vector;
       if (nest_.count(Level::lane) == 1 && dice_.chance(axis.streamed > 0 ? 0.5 : 0.1)) {
         const int most = std::min(1 << dice_.below(6), target_.lanes);
         split(axis)[Level::lane] =
@@ -225,7 +225,10 @@ std::string loop_for(const KernelSpace& space, const KernelSchedule& schedule, c
 }  // namespace
 
 void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice) {
-  NestSampler(space, schedule, nest, dice).sample_dealt();
+  if (space.target.is_gpu())
+    NestSampler(space, schedule, nest, dice).sample_dealt();
+  else
+    cpu::sample_dealt(space, schedule, nest, dice);
 }
 
 void add_staging(const KernelSpace& space, KernelSchedule& schedule, const KernelSpace::Stageable& tensor, Dice& dice) {

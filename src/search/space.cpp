@@ -236,7 +236,7 @@ void KernelSpace::tidy(KernelSchedule& schedule) const {
       tidy(follower, schedule);
   }
   for (Staging& staging : schedule.staged) tidy(staging.nest, schedule);
-  if (std::ranges::all_of(schedule.staged, [](const Staging& staging) { return staging.loop.empty(); }))
+  if (target.is_gpu() && std::ranges::all_of(schedule.staged, [](const Staging& each) { return each.loop.empty(); }))
     schedule.depth = 1;
   schedule.through_shared = schedule.through_shared && target.is_gpu();
   schedule.tma = schedule.tma && schedule.depth > 1;

@@ -129,6 +129,7 @@ class Launch : TensorCores {
     const Variables::Values offsets = variables_(it.offset);
     const Variables::Values ranks = variables_(it.cluster_rank.value_or(0));
     const int elements = it.packed ? 2 : 1;
+    if (it.results.empty()) return;
     for_each(passing(it.guard), [&](int thread) {
       auto [memory, place] = locate(it.buffer, offsets[thread], elements * std::ssize(it.results),
                                     it.cluster_rank ? ranks[thread] : own_rank());

@@ -86,7 +86,7 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
           verify_tensor_parts(statement, kernel, target);
           return;
         }
-        verify_access(it.results, kernel.buffers[it.buffer], kernel);
+        if (target.is_gpu() || !it.results.empty()) verify_access(it.results, kernel.buffers[it.buffer], kernel);
       },
       [&](const Store& it) { verify_store(it, kernel); },
       [&](const AsyncCopy& it) { verify_copy(it, kernel, target); },

@@ -50,6 +50,27 @@ TEST(Guards, AnUnevenSplitOfAnUnevenSplitVisitsEachPointOnce) {
   EXPECT_THAT(lowered.plan.kernels, SizeIs(1));
 }
 
+TEST(Guards, TheBlocksOfAClusterAgreeOnWhetherTheyAreAtAnEdge) {
+  const Lowered lowered("def rows(float(I,J) X) -> Y { Y(i) +=! X(i,j) }", {floats({3, 11})},
+                        "\nkernel Y: split_edges\naxis j: cluster 3, lane 4");
+  EXPECT_EQ(lowered.plan.kernels[0].cluster_size, 3);
+}
+
+TEST(Guards, ATestThatHoldsInOnePeeledLoopMayFailInTheNext) {
+  constexpr std::string_view inside = R"(def inside(float(I,J) X) -> Y {
+    Y(i,j) = X(i,j)
+    Y(i,j) += 1 where i in 0:I, j in 1:J - 1
+  })";
+  const Lowered lowered(inside, {floats({9, 13})}, "\nkernel Y: split_edges\naxis i: lane 4\naxis j: serial 13");
+  EXPECT_GT(lowered.all<For>().size(), 1);
+}
+
+TEST(Guards, AnAlignedOutputAxisMayBeReadInsideAReduction) {
+  const Lowered lowered("def columns(float(I,J) X) -> Y { Y(j) +=! X(i,j) }", {floats({5, 19})},
+                        "\nkernel Y\naxis j: lane 4, vector 4, align");
+  EXPECT_THAT(lowered.all<For>(), testing::Not(testing::IsEmpty()));
+}
+
 TEST(Fusion, ARowThatFitsInRegistersIsLoadedOnce) {
   const Lowered lowered(softmax, {floats({3, 256})}, "\nkernel Y\naxis c: register 2, lane 32, vector 4");
   EXPECT_THAT(lowered.all<Load>(), SizeIs(2));

@@ -8,13 +8,13 @@
 
 namespace ricci {
 
-/// A program lowered for an H100, which has given the interpreter's results on the simulator.
+/// A lowered program, which has given the interpreter's results on the simulator.
 class Lowered {
  public:
-  Lowered(std::string_view source, std::vector<HostTensor> inputs, const std::string& schedule,
-          double tolerance = 1e-5) {
+  Lowered(std::string_view source, std::vector<HostTensor> inputs, const std::string& schedule, double tolerance = 1e-5,
+          const Target& target = parse_target("cuda:sm_90")) {
     const Graph graph = graph_of(source, specs_of(inputs));
-    plan = lower(graph, parse_schedule("schedule 1: " + schedule), parse_target("cuda:sm_90"));
+    plan = lower(graph, parse_schedule("schedule 1: " + schedule), target);
     std::vector<HostTensor> results = outputs_for(graph, inputs);
     std::vector<DLTensor> arguments = views_of(inputs);
     for (HostTensor& result : results) arguments.push_back(result.view());

@@ -40,12 +40,20 @@ std::vector<Target> gpus() {
 
 TEST(RandomPrograms, OnASimulatedGpu) { expect_the_interpreters_results(gpus(), Runner::simulator, 1500); }
 
-TEST(RandomPrograms, OnASimulatedCpu) {
-  expect_the_interpreters_results({parse_target("cpu:avx512"), parse_target("cpu:avx2"), parse_target("cpu:neon")},
-                                  Runner::simulator, 600);
+/// The random tensors are small, and only those that outgrow the cache are prefetched.
+std::vector<Target> with_tiny_caches(std::vector<Target> cpus) {
+  for (Target& cpu : cpus) cpu.l2_bytes = 64;
+  return cpus;
 }
 
-TEST(RandomPrograms, OnThisCpu) { expect_the_interpreters_results(runnable_cpus(), Runner::hardware, 120); }
+TEST(RandomPrograms, OnASimulatedCpu) {
+  const std::vector cpus{parse_target("cpu:avx512"), parse_target("cpu:avx2"), parse_target("cpu:neon")};
+  expect_the_interpreters_results(with_tiny_caches(cpus), Runner::simulator, 600);
+}
+
+TEST(RandomPrograms, OnThisCpu) {
+  expect_the_interpreters_results(with_tiny_caches(runnable_cpus()), Runner::hardware, 120);
+}
 
 TEST(RandomPrograms, CompileForGpus) { expect_the_interpreters_results(gpus(), Runner::compiler_only, 40); }
 

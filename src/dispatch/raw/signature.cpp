@@ -13,6 +13,7 @@
 #include <set>
 
 #include "base/dtype.h"
+#include "base/integer_type.h"
 #include "base/source.h"
 
 namespace ricci {
@@ -33,10 +34,6 @@ const std::map<std::string_view, DType> scalar_types = {
     {"uint", uint32},
 };
 const std::map<std::string_view, std::string_view> aliases = {{"half2", "__half2"}, {"nv_bfloat162", "__nv_bfloat162"}};
-
-DType integer_type(std::size_t bytes, bool is_unsigned) {
-  return static_cast<DType>(static_cast<int>(is_unsigned ? uint8 : int8) + (bytes > 1) + (bytes > 2) + (bytes > 4));
-}
 
 bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_' || c == ':'; }
 

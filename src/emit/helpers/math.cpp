@@ -31,6 +31,12 @@ INLINE $T scale_$T($T x, $T n) {
   const $U whole = ($U)(n + shifter_$T), half = whole >> 1, one = ($U)splat_$T(1);
   return x * ($T)((half << $m) + one) * ($T)(((whole - half) << $m) + one);
 })"},
+    {"limit", x86, R"(
+INLINE $T limit_$T($T x, $S bound) {
+  __asm__("vmin$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(bound)));
+  __asm__("vmax$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(-bound)));
+  return x;
+})"},
     {"limit", simd, R"(
 INLINE $T limit_$T($T x, $S bound) { return pick_$T(x > bound, splat_$T(bound), pick_$T(x < -bound, splat_$T(-bound), x)); })"},
 
@@ -100,12 +106,16 @@ INLINE $T log_$T($T x) {
   return pick_$T(x > 0, pick_$T(x < __builtin_inff(), y, x), outside);
 })"},
 
+    // With h = (exp(2 * x) - 1) / 2, it is h / (h + 1), and nothing cancels near 0.
     {"tanh", simd | f32, R"(
 INLINE $T tanh_$T($T x) {
-  const $T size = abs_$T(x), z = x * x;
-  const $T tail = horner_$T(horner_$T(horner_$T(splat_$T(0.01643758f), z, -0.052671812f), z, 0.13320725f), z, -0.33332947f);
-  const $T far = 1 - 2 / (approx_exp2_$T(size * 2.88539008f) + 1);
-  return copysign_$T(pick_$T(size < 0.55f, fma_$T(size * z, tail, size), far), x);
+  x = limit_$T(x, 10);
+  const $T biased = fma_$T(x, splat_$T(2.88539008f), shifter_$T + 127), power = ($T)(($U)biased << 23);
+  const $T r = fma_$T(biased - (shifter_$T + 127), splat_$T(-0.34657359f), x);
+  $T series = horner_$T(horner_$T(splat_$T(0.04456378f), r, 0.13381085f), r, 0.33333245f);
+  series = horner_$T(horner_$T(horner_$T(series, r, 0.66666305f), r, 1.0f), r, 1);
+  const $T h = fma_$T(power * r, series, -horner_$T(power, splat_$T(-0.5f), 0.5f));
+  return h / (h + 1);
 })"},
     // Beyond 1, the polynomial is log2(erfc).
     {"erf", simd | f32, R"(

@@ -178,7 +178,8 @@ Point Builder::open_loops(std::vector<ScopeId>& loops, ScopeId parent, std::span
   Point counters;
   while (counters.size() < axes.size()) {
     const auto rest = axes.subspan(counters.size());
-    const auto staged = std::ranges::find_if(rest, is_staged);
+    // A CPU has no pipeline to keep running.
+    const auto staged = target.is_gpu() || is_staged(rest.front()) ? std::ranges::find_if(rest, is_staged) : rest.end();
     const auto fused = counts.subspan(counters.size(), staged == rest.end() ? 1 : staged - rest.begin() + 1);
     if (staged == rest.end() && fused.front() == 1) {
       counters.emplace_back(0);

@@ -157,7 +157,7 @@ Tile* Evaluator::tile_for(TensorId id, const Point& point) {
   for (Tile& tile : builder.tiles) {
     if (tile.tensor == id && tile.loop == loop) return &tile;
   }
-  const bool prefetches = flow.scopes[loop].loop && builder.schedule.depth > 1;
+  const bool prefetches = flow.scopes[loop].loop && builder.schedule.depth > 1 && builder.target.is_gpu();
   if (prefetches && flow.scopes[loop].prefetch == no_scope) {
     const ScopeId fills = flow.scopes[loop].prefetch = flow.add_scope(flow.scopes[loop].parent);
     For& steps = *flow.scopes[loop].loop;

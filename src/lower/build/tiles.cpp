@@ -131,6 +131,34 @@ void fill_by_computing(Builder& builder, const Tile& tile, const Point& corner, 
   }
 }
 
+/// The one dimension along which the box moves by a fixed number of rows at each step of its loop.
+std::optional<std::pair<size_t, std::int64_t>> motion_of(const Point& corner, const Index& counter) {
+  const auto moves = [&](const Index& index) { return mentions(index, counter); };
+  if (std::ranges::count_if(corner, moves) != 1) return std::nullopt;
+  const size_t dim = std::ranges::find_if(corner, moves) - corner.begin();
+  const auto rows = (substitute(corner[dim], counter, counter + 1) - corner[dim]).constant();
+  return rows && *rows > 0 ? std::optional(std::pair(dim, *rows)) : std::nullopt;
+}
+
+/// Where the boxes of consecutive steps overlap, their rows form a ring, and each step fills only those that are new.
+void slide(Builder& builder, const Tile& tile, const Point& corner, SharedBox& box) {
+  Dataflow& flow = builder.flow;
+  const std::optional<For>& loop = flow.scopes[tile.loop].loop;
+  const auto motion = loop ? motion_of(corner, loop->counter) : std::nullopt;
+  if (!motion) return;
+  const auto [dim, rows] = *motion;
+  const auto is_whole_row = [&, dim = dim](const Tile::Access& access) {
+    const ScopeId scope = flow.scope_of(access.point);
+    return !mentions(access.point[dim], LeafFilter([&](const Atom& leaf) { return !flow.is_fixed_in(leaf, scope); }));
+  };
+  const Index row = box.accesses.back().point[dim];  // That the fill stores.
+  if (row.terms().size() != 1 || !std::ranges::all_of(box.accesses, is_whole_row)) return;
+  const std::int64_t kept_steps = (box.extents[dim] - rows) / row.terms().front().coefficient;
+  if (kept_steps <= 0) return;
+  flow.scopes[flow.scope_of(std::span(&row, 1))].loop->begin = min(loop->counter - loop->begin, 1) * kept_steps;
+  for (auto& [node, point] : box.accesses) point[dim] = (point[dim] + rows * loop->counter) % box.extents[dim];
+}
+
 void finish(Builder& builder, Tile& tile) {
   const bool is_copy = builder.in_memory[tile.tensor];
   Box box = box_of_reads(builder, tile);
@@ -148,6 +176,7 @@ void finish(Builder& builder, Tile& tile) {
   for (Index& index : box.corner) index = ring ? substitute(index, loop->counter, ring->ahead) : index;
   const bool uses_copy_engine = ring && builder.schedule.tma;
   if (!uses_copy_engine) (is_copy ? fill_by_copying : fill_by_computing)(builder, tile, box.corner, shared);
+  if (!builder.target.is_gpu()) slide(builder, tile, box.corner, shared);
 
   const BoxLayout layout = tile.holds_matrices ? matrix_layout(builder, tile, shared, uses_copy_engine)
                                                : padded_layout(builder, shared, uses_copy_engine);

@@ -43,6 +43,7 @@ class RunJoiner {
         ++stretch;
       const auto* access = block[at].template as<Access>();
       if (access == nullptr || bytes_of(kernel_.buffers[access->buffer].dtype) < 4) continue;
+      if (const auto* load = block[at].template as<Load>(); load != nullptr && load->results.empty()) continue;
       if (const auto* store = block[at].template as<Store>();
           store != nullptr && (store->contended || store->merge != Reducer::none))
         continue;

@@ -50,6 +50,13 @@ void insert_barriers(Kernel& kernel, const PassContext& context);
 /// A fill that goes through registers loads before `use`, and stores after it.
 void pipeline_loops(Kernel& kernel, const PassContext& context);
 
+/// On a CPU, asks for the lines of large tensors 2 KiB of accesses early for each `depth` above 1.
+/// Such a hint is a `Load` with no results, which touches nothing and may lie out of range.
+///
+///     for y in 0:n:              for y in 0:n:
+///       use(X[w * y])      =>      hint(X[w * (y + 8)]); use(X[w * y])
+void prefetch_lines(Kernel& kernel, const PassContext& context);
+
 /// Hoists guards into tests that are the same for a whole block, so no barrier lands in divergent code.
 ///
 ///     for k in 0:4:                  for k in 0:3: use(k)

@@ -24,8 +24,10 @@ struct Sweep {
 
 class Caches {
  public:
-  Caches(const Kernel& kernel, const Target& target)
-      : kernel_(kernel), capacities_{static_cast<double>(target.l1_bytes), static_cast<double>(target.l2_bytes)} {}
+  Caches(const Kernel& kernel, const std::vector<bool>& is_prefetched, const Target& target)
+      : kernel_(kernel),
+        is_prefetched_(is_prefetched),
+        capacities_{static_cast<double>(target.l1_bytes), static_cast<double>(target.l2_bytes)} {}
 
   /// By buffer, and then by level.
   using Traffic = std::vector<std::array<double, 2>>;
@@ -84,7 +86,9 @@ class Caches {
       auto& [first, second] = traffic[sweep.stream->buffer];
       const double bytes = sweep.bytes * (sweep.stream->is_store ? 1.6 : 1);
       first = std::max(first, bytes);
-      second = std::max(second, bytes * (1 + 3 * line_bytes / sweep.run));
+      const double lines_lost = sweep.stream->is_gather ? 12 : 3;  // In the wait at the start of each run.
+      const double waited = lines_lost * line_bytes / sweep.run;
+      second = std::max(second, bytes * (is_prefetched_[sweep.stream->buffer] ? 0.9 + waited / 4 : 1 + waited));
     }
     return traffic;
   }
@@ -96,15 +100,17 @@ class Caches {
   }
 
   const Kernel& kernel_;
+  const std::vector<bool>& is_prefetched_;
   std::array<double, 2> capacities_;
 };
 
 }  // namespace
 
-Misses misses_of(Region region, const Kernel& kernel, const Graph& graph, const Target& target) {
+Misses misses_of(Region region, const std::vector<bool>& is_prefetched, const Kernel& kernel, const Graph& graph,
+                 const Target& target) {
   constexpr double last_level_bytes = 24 << 20;
   std::vector<Sweep> sweeps;
-  const Caches::Traffic traffic = Caches(kernel, target).visit(region, sweeps);
+  const Caches::Traffic traffic = Caches(kernel, is_prefetched, target).visit(region, sweeps);
   Misses misses;
   for (size_t id = 0; id < traffic.size(); ++id) {
     const Buffer& buffer = kernel.buffers[id];

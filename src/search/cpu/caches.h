@@ -19,6 +19,7 @@ struct Misses {
 };
 
 /// A loop keeps its data in a cache if what one step touches fits there.
-[[nodiscard]] Misses misses_of(Region region, const Kernel& kernel, const Graph& graph, const Target& target);
+[[nodiscard]] Misses misses_of(Region region, const std::vector<bool>& is_prefetched, const Kernel& kernel,
+                               const Graph& graph, const Target& target);
 
 }  // namespace ricci::cpu

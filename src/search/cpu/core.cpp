@@ -37,6 +37,8 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::sigmoid: return {{.multiplies = 6 * twice, .vectors = 6 * twice, .stalls = 7 * twice}, 48 * twice};
     case Op::log: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
     case Op::tanh:
+      if (type == DType::float32) return {{.multiplies = 10, .vectors = 6, .stalls = 5}, 55};
+      break;
     case Op::erf:
     case Op::sin:
     case Op::cos:

@@ -11,6 +11,9 @@ namespace ricci::cpu {
 /// SIMD lanes along one axis, a tile of registers, packed operands and the loops that reuse them.
 [[nodiscard]] KernelSchedule sample(const KernelSpace& space, Dice& dice);
 
+/// A tile of registers for a box that is computed, whose lanes lie along its innermost dimension.
+void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice);
+
 /// The dimension of a tensor that the leader's lanes run along, as `Staging::innermost` takes it.
 [[nodiscard]] int dimension_of_lanes(const KernelSchedule& schedule, const KernelSpace::Stageable& tensor);
 

@@ -33,7 +33,8 @@ class Counter {
         variance_(kernel, kernel.threads()),
         lanes_(kernel.thread),
         samples_(kernel.thread),
-        ready_(kernel.registers.size()) {
+        ready_(kernel.registers.size()),
+        is_prefetched_(kernel.buffers.size()) {
     for (const Symbol& symbol : graph.symbols) replace(symbol.symbol, symbol.typical);
     // Registers are counted in 32-bit words, and narrow kernels keep two of those in one vector.
     const bool is_narrow =
@@ -50,7 +51,7 @@ class Counter {
       outer.inner.push_back(std::move(region));
       region = std::move(outer);
     }
-    const Misses misses = misses_of(std::move(region), kernel_, graph_, target_);
+    const Misses misses = misses_of(std::move(region), is_prefetched_, kernel_, graph_, target_);
     const auto blocks = static_cast<double>(typical(graph_, kernel_.block.extent()));
     return {.blocks = blocks,
             .threads = kernel_.threads(),
@@ -118,7 +119,11 @@ class Counter {
           samples_.define(it.variable, samples_(1));
           return Step{&statement, {.scalars = 1}};
         },
-        [&](const Load& it) { return Step{&statement, access(it, it.results.size(), body), 1}; },
+        [&](const Load& it) {
+          if (!it.results.empty()) return Step{&statement, access(it, it.results.size(), body), 1};
+          is_prefetched_[it.buffer] = true;
+          return Step{&statement, {.scalars = cost_of(it.offset, body), .loads = 1}};
+        },
         [&](const Store& it) { return Step{&statement, store(it, body)}; },
         [&](const For& it) { return Step{&statement, {.scalars = 3}, 0, repeat(it, body)}; },
         [&](const If& it) { return Step{&statement, cost_of(it.guard, body), 0, branch(it, body)}; },
@@ -205,7 +210,8 @@ class Counter {
     const double trips =
         static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
     // A loop that takes up where its last run left off moves with the loop around it.
-    const bool continues = !counters_.empty() && mentions(begin, counters_.back());
+    const bool continues =
+        !counters_.empty() && mentions(begin, counters_.back()) && mentions(loop.end, counters_.back());
     const Index counter =
         continues ? Index::variable(loop.counter.name() + "'", std::ranges::max(lengths)) : loop.counter;
     samples_.spread(counter, continues ? 0 : begin, continues ? counter.extent() : plain(loop.end));
@@ -254,6 +260,7 @@ class Counter {
   std::vector<Index> counters_;
   std::unordered_set<std::uint64_t> data_;
   std::vector<double> ready_;
+  std::vector<bool> is_prefetched_;  // By buffer.
   double live_ = 0;
   double spilled_share_ = 0;
 };

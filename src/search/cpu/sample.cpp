@@ -14,33 +14,29 @@ int snug(std::int64_t extent, std::int64_t most) {
   return static_cast<int>(ceil_div(extent, ceil_div(extent, std::clamp<std::int64_t>(most, 1, 1 << 20))));
 }
 
-class Sampler {
+/// The choices that every nest has: what one step of its loops unrolls.
+class NestSampler {
  public:
-  Sampler(const KernelSpace& space, Dice& dice) : space_(space), dice_(dice), schedule_(space.bare()) {}
-
-  KernelSchedule run() {
-    schedule_.one_pass = space_.has_dependent_sum && dice_.chance(0.6);
-    schedule_.split_edges = dice_.chance(0.4);
-    const std::vector<const KernelSpace::Stageable*> computed = stage_producers();
-    axes_ = space_.axes_of(schedule_.leader, schedule_);
-    for (const AxisUse& axis : axes_) schedule_.leader.splits.push_back({axis.name});
-
-    spread_over_lanes();
-    unroll_reductions();
-    tile_registers();
-    for (size_t at = 0; at < computed.size(); ++at) {
-      if (dice_.chance(0.85)) schedule_.staged[at].innermost = dimension_of_lanes(schedule_, *computed[at]);
-      sample_dealt(space_, schedule_, schedule_.staged[at].nest, dice_);
-    }
-    for (Nest& follower : schedule_.followers) sample_dealt(space_, schedule_, follower, dice_);
-    tile_caches(pack_operands(), !computed.empty());
-    schedule_.leader.unroll = dice_.pick({1, 1, 1, 2, 4});
-    space_.tidy(schedule_);
-    return schedule_;
+  NestSampler(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice)
+      : space_(space), dice_(dice), axes_(space.axes_of(nest, schedule)), nest_(nest), one_pass_(schedule.one_pass) {
+    nest.splits.clear();
+    for (const AxisUse& axis : axes_) nest.splits.push_back({axis.name});
   }
 
- private:
-  Split& split(const AxisUse& axis) { return schedule_.leader.splits[&axis - axes_.data()]; }
+  /// Now and then the lanes share a reduction, which saves a transposition where it runs along memory.
+  void sample_dealt(int lanes, const std::string& sliding_axis, int rows) {
+    const AxisUse* shared = choose([](const AxisUse& axis) { return axis.is_output ? 0 : axis.streamed; });
+    if (shared != nullptr && shared->extent >= lanes && dice_.chance(0.3)) split(*shared)[Level::lane] = lanes;
+    for (const AxisUse& axis : axes_) {
+      if (axis.name == sliding_axis && axis.is_output) split(axis)[Level::vector] = rows;
+    }
+    unroll_reductions();
+    tile_registers(Level::vector, sliding_axis);
+    nest_.unroll = dice_.pick({1, 1, 2, 4});
+  }
+
+ protected:
+  Split& split(const AxisUse& axis) { return nest_.splits[&axis - axes_.data()]; }
   std::int64_t rest(const AxisUse& axis) {
     return std::max<std::int64_t>(ceil_div(axis.extent, split(axis).tile()), 1);
   }
@@ -52,23 +48,96 @@ class Sampler {
     return chosen ? &axes_[*chosen] : nullptr;
   }
 
-  std::vector<const KernelSpace::Stageable*> stage_producers() {
-    const double keenness = dice_.pick({0, 1, 2, 2}) / 2.0;
-    std::vector<const KernelSpace::Stageable*> computed;
-    for (const auto& tensor : space_.stageable) {
-      if (space_.in_memory[tensor.id] || tensor.reuse < 2) continue;
-      const Tensor& producer = space_.prepared.graph[tensor.id];
-      if (!dice_.chance(keenness * (producer.stage->reduce_axes.empty() ? 0.5 : 0.9))) continue;
-      computed.push_back(&tensor);
-      schedule_.staged.push_back({{producer.name}});
+  void unroll_reductions(bool is_leader = false) {
+    double terms = 1;
+    const double most_terms = dice_.pick({4, 9, 16, 50, 250});
+    for (const AxisUse& axis : std::views::reverse(axes_)) {
+      if (!axis.is_reduced || (axis.is_output && !is_leader)) continue;
+      const auto left = static_cast<double>(rest(axis));
+      if (axis.is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
+        split(axis)[Level::registers] = static_cast<int>(left);
+        terms *= left;
+      } else if (split(axis)[Level::lane] > 1 || (left >= 64 && dice_.chance(one_pass_ ? 0.9 : 0.2))) {
+        split(axis)[Level::registers] = snug(rest(axis), dice_.pick({1, 2, 4, 4, 8}));
+      }
     }
-    return computed;
+  }
+
+  void tile_registers(Level level, const std::string& but = {}) {
+    double budget = dice_.pick({1, 2, 4, 8, 12, 16, 24, 24, 28}) * vector_registers(space_.target) / 32.0;
+    for (int turn = 0; turn < 3 && budget >= 2; ++turn) {
+      const AxisUse* axis = choose([&](const AxisUse& each) {
+        return each.is_output && split(each).unrolled() == 1 && each.name != but ? 0.05 + each.reuse + each.slides : 0;
+      });
+      if (axis == nullptr) return;
+      const double wanted =
+          turn == 0 && dice_.chance(0.7) ? std::min<double>(budget, dice_.pick({2, 3, 4, 4, 6})) : budget;
+      const int factor = snug(rest(*axis), static_cast<std::int64_t>(wanted));
+      split(*axis)[level] *= factor;
+      budget /= factor;
+    }
+  }
+
+  const KernelSpace& space_;
+  Dice& dice_;
+  std::vector<AxisUse> axes_;
+
+ private:
+  Nest& nest_;
+  bool one_pass_;
+};
+
+/// Picks the stages whose boxes are computed.
+std::vector<const KernelSpace::Stageable*> stage_producers(const KernelSpace& space, KernelSchedule& schedule,
+                                                           Dice& dice) {
+  const double keenness = dice.pick({0, 1, 2, 2}) / 2.0;
+  std::vector<const KernelSpace::Stageable*> computed;
+  for (const auto& tensor : space.stageable) {
+    if (space.in_memory[tensor.id] || tensor.reuse < 2) continue;
+    const Tensor& producer = space.prepared.graph[tensor.id];
+    if (!dice.chance(keenness * (producer.stage->reduce_axes.empty() ? 0.5 : 0.9))) continue;
+    computed.push_back(&tensor);
+    schedule.staged.push_back({{producer.name}});
+  }
+  return computed;
+}
+
+class LeaderSampler : NestSampler {
+ public:
+  LeaderSampler(const KernelSpace& space, KernelSchedule& schedule, Dice& dice)
+      : NestSampler(space, schedule, schedule.leader, dice), schedule_(schedule) {}
+
+  void run(const std::vector<const KernelSpace::Stageable*>& computed) {
+    spread_over_lanes();
+    unroll_reductions(true);
+    tile_registers(Level::registers);
+    for (size_t at = 0; at < computed.size(); ++at) {
+      if (dice_.chance(0.85)) schedule_.staged[at].innermost = dimension_of_lanes(schedule_, *computed[at]);
+    }
+    const AxisUse* sliding = computed.empty() || dice_.chance(0.4) ? nullptr : slide(computed);
+    for (size_t at = 0; at < computed.size(); ++at)
+      cpu::sample_dealt(space_, schedule_, schedule_.staged[at].nest, dice_);
+    for (Nest& follower : schedule_.followers) cpu::sample_dealt(space_, schedule_, follower, dice_);
+    tile_caches(pack_operands(), !computed.empty(), sliding);
+    schedule_.leader.unroll = dice_.pick({1, 1, 1, 2, 4});
+  }
+
+ private:
+  /// Refills the boxes at each step along an axis where they overlap, so that no row is computed twice.
+  const AxisUse* slide(const std::vector<const KernelSpace::Stageable*>& computed) {
+    const auto axis = std::ranges::find_if(axes_, [&](const AxisUse& each) {
+      return each.is_output && each.slides && split(each)[Level::lane] == 1 && rest(each) >= 8;
+    });
+    if (axis == axes_.end()) return nullptr;
+    for (size_t at = 0; at < computed.size(); ++at) {
+      if (computed[at]->axes.contains(axis->name)) schedule_.staged[at].loop = axis->name;
+    }
+    return &*axis;
   }
 
   void spread_over_lanes() {
-    const bool has_doubles = std::ranges::any_of(
-        space_.needed, [&](TensorId id) { return space_.prepared.graph[id].dtype == DType::float64; });
-    int lanes = space_.target.lanes / (has_doubles ? 2 : 1);
+    const auto is_wide = [&](TensorId id) { return space_.prepared.graph[id].dtype == DType::float64; };
+    int lanes = space_.target.lanes / (std::ranges::any_of(space_.needed, is_wide) ? 2 : 1);
     const double most_streamed = axes_.empty() ? 0 : std::ranges::max(axes_, {}, &AxisUse::streamed).streamed;
     const auto worth = [&](const AxisUse& axis) {
       const double filled =
@@ -83,36 +152,6 @@ class Sampler {
       split(*axis)[Level::lane] = taken;
       lanes /= taken;
     } while (lanes > 1 && dice_.chance(0.5));
-  }
-
-  void unroll_reductions() {
-    double terms = 1;
-    const double most_terms = dice_.pick({4, 9, 16, 50, 250});
-    for (const AxisUse& axis : std::views::reverse(axes_)) {
-      if (!axis.is_reduced) continue;
-      const auto left = static_cast<double>(rest(axis));
-      if (axis.is_fixed && left <= 9 && terms * left <= most_terms && dice_.chance(0.85)) {
-        split(axis)[Level::registers] = static_cast<int>(left);
-        terms *= left;
-      } else if (split(axis)[Level::lane] > 1 || (left >= 64 && dice_.chance(schedule_.one_pass ? 0.9 : 0.2))) {
-        split(axis)[Level::registers] = snug(rest(axis), dice_.pick({1, 2, 4, 4, 8}));
-      }
-    }
-  }
-
-  void tile_registers() {
-    double budget = dice_.pick({1, 2, 4, 8, 12, 16, 24, 24, 28}) * vector_registers(space_.target) / 32.0;
-    for (int turn = 0; turn < 3 && budget >= 2; ++turn) {
-      const AxisUse* axis = choose([&](const AxisUse& each) {
-        return each.is_output && split(each).unrolled() == 1 ? 0.05 + each.reuse + each.slides : 0;
-      });
-      if (axis == nullptr) return;
-      const double wanted =
-          turn == 0 && dice_.chance(0.7) ? std::min<double>(budget, dice_.pick({2, 3, 4, 4, 6})) : budget;
-      const int factor = snug(rest(*axis), static_cast<std::int64_t>(wanted));
-      split(*axis)[Level::registers] *= factor;
-      budget /= factor;
-    }
   }
 
   /// A copy pays where it is read many times, and above all where the lanes would otherwise lie apart.
@@ -132,7 +171,7 @@ class Sampler {
   }
 
   /// A block loops over the axes along which it reuses a packed operand, and over rows, as far as leaves enough blocks.
-  void tile_caches(const std::vector<const KernelSpace::Stageable*>& packed, bool has_boxes) {
+  void tile_caches(const std::vector<const KernelSpace::Stageable*>& packed, bool has_boxes, const AxisUse* sliding) {
     double blocks = 1;
     for (const AxisUse& axis : axes_) {
       // Were a row that is also reduced cut into several blocks, each would repeat the reduction.
@@ -144,7 +183,9 @@ class Sampler {
       if (!axis.is_output || rest(axis) == 1) continue;
       const auto follows = [&](const KernelSpace::Stageable* tensor) { return tensor->axes.contains(axis.name); };
       int most = 1;
-      if (!std::ranges::all_of(packed, follows)) {
+      if (sliding != nullptr && &axis >= sliding) {
+        most = &axis == sliding ? dice_.pick({32, 1 << 20}) : dice_.pick({8, 32, 128});
+      } else if (!std::ranges::all_of(packed, follows)) {
         most = dice_.pick({16, 1 << 20, 1 << 20, 1 << 20});
       } else if (has_boxes) {
         most = dice_.pick({1, 1, 2, 4, 8, 32});
@@ -157,15 +198,28 @@ class Sampler {
     }
   }
 
-  const KernelSpace& space_;
-  Dice& dice_;
-  KernelSchedule schedule_;
-  std::vector<AxisUse> axes_;
+  KernelSchedule& schedule_;
 };
 
 }  // namespace
 
-KernelSchedule sample(const KernelSpace& space, Dice& dice) { return Sampler(space, dice).run(); }
+KernelSchedule sample(const KernelSpace& space, Dice& dice) {
+  KernelSchedule schedule = space.bare();
+  schedule.one_pass = space.has_dependent_sum && dice.chance(0.6);
+  schedule.split_edges = dice.chance(0.4);
+  schedule.depth = dice.pick({1, 3});
+  const std::vector<const KernelSpace::Stageable*> computed = stage_producers(space, schedule, dice);
+  LeaderSampler(space, schedule, dice).run(computed);
+  space.tidy(schedule);
+  return schedule;
+}
+
+void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice) {
+  const auto staging = std::ranges::find(schedule.staged, nest.tensor, &Staging::tensor);
+  const std::string loop = staging == schedule.staged.end() ? "" : staging->loop;
+  NestSampler(space, schedule, nest, dice)
+      .sample_dealt(static_cast<int>(schedule.threads()), loop, schedule.leader.split_of(loop).unrolled());
+}
 
 int dimension_of_lanes(const KernelSchedule& schedule, const KernelSpace::Stageable& tensor) {
   for (int dim = static_cast<int>(tensor.dims.size()) - 1; dim >= 0; --dim) {
