@@ -42,7 +42,7 @@ std::optional<Scout::Find> Scout::step_from(const KernelSchedule& parent, double
     const Sketch after = sketch(drawn);
     if (is_pruned(after, limits_, only_hard, census)) continue;
     // A sketch is blind to many settings, and changes of those would crowd out the rest.
-    constexpr double usual_error = 0.025;
+    const double usual_error = space_.target.is_gpu() ? 0.025 : 0.15;
     const bool is_blind = space_.target.is_gpu() && after.seconds == before.seconds;
     const double doubt = 1 - usual_error * std::log1p(-dice.uniform()) * (1 + attempt / 4.0);
     if (is_blind ? dice.chance(0.6) : after.seconds > before.seconds * allowance * doubt)

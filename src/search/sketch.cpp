@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "search/cost_model.h"
+#include "search/cpu/cpu.h"
 #include "search/instructions.h"
 
 namespace ricci {
@@ -103,7 +104,7 @@ class Sketcher {
     features_.registers += 10;
     features_.longest = features_.work.issued;
     features_.latency += timing::memory + waiting_;
-    if (target_.is_gpu()) sketch_.seconds = estimate(features_, target_).seconds;
+    sketch_.seconds = target_.is_gpu() ? estimate(features_, target_).seconds : cpu::rough_seconds(features_, target_);
     return sketch_;
   }
 

@@ -56,6 +56,30 @@ TEST(Prefetching, ReadsNoSubscriptPastTheLastStep) {
               HasSubstr("prefetch T"));
 }
 
+TEST(BlockedSums, OneCopyServesTheWholeTile) {
+  constexpr std::string_view layer = R"(def layer(float(K,M) A, float(K,N) B) -> (Y, Least) {
+    Sum(m,n) +=! A(k,m) * B(k,n)
+    Least(m,n) min=! A(k,m) - B(k,n)
+    Y(m,n) = tanh(Sum(m,n))
+  })";
+  const Lowered blocked(layer, {floats({21, 11}), floats({21, 19})},
+                        "\nkernel Y\naxis m: serial 3, vector 2\naxis n: serial 2, lane 8\naxis k: serial 5\n"
+                        "also Least\nshared B: at k",
+                        1e-4, small_cpu());
+  EXPECT_THAT(blocked.all<For>().front().counter.name(), testing::StartsWith("k"));
+}
+
+TEST(BlockedSums, NothingIsReducedFromAPartialResult) {
+  constexpr std::string_view spread = R"(def spread(float(M,K) A, float(K,N) B) -> Y {
+    Top(m,n) max=! A(m,k) + B(k,n)
+    Y(m,n) +=! abs(A(m,k) + B(k,n) - Top(m,n))
+  })";
+  const Lowered plain(spread, {floats({6, 20}), floats({20, 8})},
+                      "\nkernel Y\naxis m: serial 3\naxis n: lane 8\naxis k: serial 5\nshared B: at k", 1e-4,
+                      small_cpu());
+  EXPECT_THAT(plain.all<For>().front().counter.name(), testing::StartsWith("m"));
+}
+
 TEST(CodeLength, IsLimitedWhereACCompilerWouldCrawl) {
   const Graph graph = graph_of("def f(double(N) X) -> Y { Y(i) = sigmoid(X(i)) }", {{{1 << 20}, DType::float64}});
   const Prepared prepared = prepare(graph, {});

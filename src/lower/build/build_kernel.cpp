@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "graph/rewrite/stages.h"
 #include "index/analysis.h"
+#include "lower/build/blocked_sums.h"
 #include "lower/build/deal.h"
 #include "lower/build/evaluator.h"
 #include "lower/build/linearize.h"
@@ -25,7 +26,8 @@ class Leader {
         id_(builder.prepared.find(schedule_.leader.tensor)),
         stage_(*builder.graph[id_].stage),
         nest_{.schedule = schedule_.leader, .owns_block = true},
-        evaluator_(builder, nest_) {
+        evaluator_(builder, nest_),
+        blocked_(builder, id_) {
     for (const Index& axis : stage_.axes) splits_.push_back(schedule_.leader.split_of(axis.name()));
   }
 
@@ -37,7 +39,9 @@ class Leader {
     flow_.mark_varying(kernel.thread);
     const Point outer = lay_out_grid();
     lay_out_threads();
+    blocked_.open_loop(loops_, nest_);
     place_points(outer);
+    is_final_ = blocked_.accumulate(evaluator_, points_, loops_);
 
     if (stage_.scatter) {
       scatter();
@@ -153,7 +157,7 @@ class Leader {
 
   void store_pointwise(TensorId id) {
     const Stage& stage = *builder_.graph[id].stage;
-    Guard is_mine = builder_.owner;
+    Guard is_mine = Guard(builder_.owner).require(is_final_);
     for (size_t dim = 0; dim < first_.size(); ++dim) {
       if (std::ranges::count(stage.axes, stage_.axes[dim]) == 0) is_mine.require(-first_[dim]);
     }
@@ -226,6 +230,7 @@ class Leader {
   const Stage& stage_;
   BoundNest nest_;
   Evaluator evaluator_;
+  BlockedSums blocked_;
   std::vector<Split> splits_;  // By axis.
   std::vector<ScopeId> loops_;
   ScopeId scope_ = 0;  // The innermost of those.
@@ -233,6 +238,7 @@ class Leader {
   Point first_;
   std::vector<std::vector<std::int64_t>> offsets_;
   std::vector<Point> points_;
+  Guard is_final_;  // No later step adds to the values there.
 };
 
 }  // namespace

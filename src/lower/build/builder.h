@@ -28,6 +28,9 @@ struct BoundNest {
   Index lane_group = 0;
   Index lane_member = 0;
   Index lane_row = 0;
+  /// A reduced axis whose steps run outside the nest's other loops, and the step at hand.
+  Index blocked_axis = 0;
+  Index blocked_step = 0;
 
   /// The distinct digits of a thread's number, the fastest first.
   [[nodiscard]] std::vector<const Digit*> thread_digits() const;

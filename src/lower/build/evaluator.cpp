@@ -33,6 +33,8 @@ Value Evaluator::read(TensorId id, const Point& point) {
   });
 }
 
+void Evaluator::settle(TensorId id, const Point& point, Value value) { memo_[mix(hash_of(point), id)] = value; }
+
 Value Evaluator::produce(TensorId id, const Point& point) {
   if (builder.in_memory[id]) {
     const Value value = builder.load_global(id, point);

@@ -32,6 +32,9 @@ class Evaluator {
   /// From global memory or from its formula, though it may be staged.
   Value produce(TensorId id, const Point& point);
 
+  /// Says what `read` is to give from now on.
+  void settle(TensorId id, const Point& point, Value value);
+
   /// Also reports the stage's bad reads at this point.
   StagePoint enter(TensorId id, Point point);
   Value evaluate(const Expr& expr, const StagePoint& frame);

@@ -22,7 +22,10 @@ ReductionLoops::ReductionLoops(Evaluator& evaluator, TensorId id, ScopeId parent
     serials.emplace_back(split[Level::serial]);
     offsets_.push_back(unrolled_offsets(split));
   }
-  steps = builder.open_loops(loops_, parent, axes, steps, true);
+  const size_t blocked = std::ranges::find(axes, evaluator.nest.blocked_axis) - axes.begin();
+  if (blocked < axes.size()) steps[blocked] = 1;
+  steps = builder.open_loops(loops_, parent, axes, steps, blocked == axes.size());
+  if (blocked < axes.size()) steps[blocked] = evaluator.nest.blocked_step;
   serials = builder.open_loops(loops_, parent, axes, serials, false);
   for (size_t at = 0; at < axes.size(); ++at)
     first_.push_back(evaluator.nest.first_point(splits_[at], steps[at], serials[at]));

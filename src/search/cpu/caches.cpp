@@ -79,16 +79,16 @@ class Caches {
     if (is_first || !sweep.is_scattered || pieces.bytes >= page_bytes) sweep.run = pieces.bytes;
   }
 
-  /// Streams of one buffer mostly touch the same lines.
+  /// Streams of one buffer mostly touch the same lines, but for gathers.
   [[nodiscard]] Traffic once(std::span<const Sweep> sweeps) const {
     Traffic traffic(kernel_.buffers.size());
     for (const Sweep& sweep : sweeps) {
       auto& [first, second] = traffic[sweep.stream->buffer];
       const double bytes = sweep.bytes * (sweep.stream->is_store ? 1.6 : 1);
-      first = std::max(first, bytes);
-      const double lines_lost = sweep.stream->is_gather ? 12 : 3;  // In the wait at the start of each run.
-      const double waited = lines_lost * line_bytes / sweep.run;
-      second = std::max(second, bytes * (is_prefetched_[sweep.stream->buffer] ? 0.9 + waited / 4 : 1 + waited));
+      const double waited = 3 * line_bytes / sweep.run;  // At the start of each run.
+      const double slowed = bytes * (1 + waited * (is_prefetched_[sweep.stream->buffer] ? 0.4 : 1));
+      first = sweep.stream->is_gather ? first + bytes : std::max(first, bytes);
+      second = sweep.stream->is_gather ? second + slowed : std::max(second, slowed);
     }
     return traffic;
   }

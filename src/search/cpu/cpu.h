@@ -8,6 +8,9 @@ namespace ricci::cpu {
 /// `work.cached` have the cycles that its arithmetic and its accesses alone would take.
 [[nodiscard]] Features features_of(const Kernel& kernel, const Graph& graph, const Target& target);
 
+/// From the counts of a sketch, which knows nothing of the code.
+[[nodiscard]] double rough_seconds(const Features& sketched, const Target& target);
+
 /// SIMD lanes along one axis, a tile of registers, packed operands and the loops that reuse them.
 [[nodiscard]] KernelSchedule sample(const KernelSpace& space, Dice& dice);
 

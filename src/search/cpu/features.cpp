@@ -267,6 +267,16 @@ class Counter {
 
 }  // namespace
 
+double rough_seconds(const Features& sketched, const Target& target) {
+  const Work& work = sketched.work;
+  const double crowding = std::max(1.0, sketched.registers / (vector_registers(target) + 12));
+  const double cycles =
+      std::max(work.issued / 4, (work.cached + work.shared) / 2) * crowding + sketched.block_bytes / 40;
+  const double on_cores = std::ceil(sketched.blocks / target.cores) * cycles / target.clock_hz;
+  return std::hypot(on_cores, sketched.memory_bytes / target.memory_bytes_per_second) *
+         (1 + sketched.statements / 4000);
+}
+
 Features features_of(const Kernel& kernel, const Graph& graph, const Target& target) {
   return Counter(kernel, graph, target).count();
 }

@@ -118,7 +118,9 @@ class LeaderSampler : NestSampler {
     for (size_t at = 0; at < computed.size(); ++at)
       cpu::sample_dealt(space_, schedule_, schedule_.staged[at].nest, dice_);
     for (Nest& follower : schedule_.followers) cpu::sample_dealt(space_, schedule_, follower, dice_);
-    tile_caches(pack_operands(), !computed.empty(), sliding);
+    const std::vector<const KernelSpace::Stageable*> packed = pack_operands();
+    if (!computed.empty() || packed.empty() || !dice_.chance(0.5) || !block_reduction(packed))
+      tile_caches(packed, !computed.empty(), sliding);
     schedule_.leader.unroll = dice_.pick({1, 1, 1, 2, 4});
   }
 
@@ -168,6 +170,26 @@ class LeaderSampler : NestSampler {
       packed.push_back(&tensor);
     }
     return packed;
+  }
+
+  /// Packs a long reduction's operands a piece at a time, for a tile of a few hundred points each way.
+  bool block_reduction(const std::vector<const KernelSpace::Stageable*>& packed) {
+    const AxisUse* inner = choose([](const AxisUse& axis) { return !axis.is_output && axis.extent >= 1024 ? 1 : 0; });
+    if (inner == nullptr) return false;
+    split(*inner)[Level::serial] = snug(rest(*inner), dice_.pick({128, 256, 512}) / split(*inner).tile());
+    for (const KernelSpace::Stageable& tensor : space_.stageable) {
+      const std::string& name = space_.prepared.graph[tensor.id].name;
+      if (!tensor.axes.contains(inner->name) || !space_.in_memory[tensor.id]) continue;
+      if (std::ranges::count(packed, &tensor) > 0)
+        std::ranges::find(schedule_.staged, name, &Staging::tensor)->loop = inner->name;
+      else if (dice_.chance(0.5))
+        schedule_.staged.push_back({{name}, inner->name});
+    }
+    for (const AxisUse& axis : axes_) {
+      const int points = split(axis)[Level::lane] > 1 ? dice_.pick({64, 128, 256}) : dice_.pick({128, 256, 512});
+      if (axis.is_output && axis.reuse > 0) split(axis)[Level::serial] = snug(rest(axis), points / split(axis).tile());
+    }
+    return true;
   }
 
   /// A block loops over the axes along which it reuses a packed operand, and over rows, as far as leaves enough blocks.
