@@ -145,6 +145,32 @@ TEST(TensorCores, AttentionChainsTwoProductsAndSkipsMaskedSteps) {
   EXPECT_FALSE(Lowered::all_in<For>(by_groups.plan.kernels[0].producer).front().end.constant());
 }
 
+TEST(TensorCores, APlainProductSkipsMaskedSteps) {
+  const std::vector inputs{floats({200, 152}, DType::bfloat16), floats({32, 152}, DType::bfloat16)};
+  const std::string splits =
+      "\naxis m: warp 4, register 2, lane 8\naxis n: register 4, lane 4, vector 2\naxis k: register 4, lane 4, vector 2"
+      "\nshared W: at k";
+  for (const std::string mask : {"k <= m", "m <= k", "k + 100 < m && m < k + 110"}) {
+    const std::string source =
+        "def f(bfloat16(M,K) X, bfloat16(N,K) W) -> Y { Y(m,n) +=! (" + mask + " ? X(m,k) : 0) * W(n,k) }";
+    for (const std::string settings : {"mma", "depth 3, mma", "depth 2, wgmma", "depth 2, wgmma, tma"}) {
+      const std::vector loops = Lowered(source, inputs, "\nkernel Y: " + settings + splits, 0.1).all<For>();
+      EXPECT_FALSE(loops.back().begin.constant() && loops.back().end.constant()) << mask << ": " << settings;
+    }
+  }
+}
+
+TEST(Guards, ASoftmaxsWeightsAreSkippedUnlessARowMayBeAllMasked) {
+  const auto is_skipped = [](const std::string& mask) {
+    const std::string source = "def f(float(N,N) X) -> Y { S(i,j) = " + mask +
+                               " ? X(i,j) : -inf  Top(i) max=! S(i,j)  Y(j) +=! exp(S(i,j) - Top(i)) }";
+    return !Lowered(source, {floats({20, 20})}, "\nkernel Top\nkernel Y", 1e-4).all<For>().front().begin.constant();
+  };
+  EXPECT_TRUE(is_skipped("j <= i"));
+  EXPECT_TRUE(is_skipped("j <= i && i < j + 3"));
+  EXPECT_FALSE(is_skipped("j < i"));
+}
+
 TEST(TensorCores, FloatsInPiecesKeepTheirAccuracyAndInfinities) {
   HostTensor x = floats({32, 64});
   x.set(0, INFINITY);

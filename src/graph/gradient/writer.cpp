@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "graph/fold.h"
+#include "graph/rewrite/stages.h"
 #include "index/analysis.h"
 
 namespace ricci {
@@ -35,6 +36,17 @@ std::vector<Expr> grouped(std::span<const Expr> factors, std::span<const Index> 
   std::vector<Expr> products;
   for (const Product& group : groups) products.push_back(group.expr(type));
   return products;
+}
+
+/// Orders the axes as they lie in the largest tensor that `body` reads, so that the last runs along its rows.
+std::vector<Index> in_memory_order(const Graph& graph, const Expr& body, std::vector<Index> axes) {
+  const std::vector<Expr> reads = reads_in(body);
+  if (reads.empty()) return axes;
+  const Expr largest =
+      std::ranges::max(reads, {}, [&](const Expr& read) { return typical_product(graph, graph[read->tensor].shape); });
+  for (const Expr& subscript : largest->subscripts())
+    std::ranges::stable_partition(axes, [&](const Index& axis) { return !mentions(subscript, axis); });
+  return axes;
 }
 
 }  // namespace
@@ -69,7 +81,7 @@ Product StageWriter::sum(const std::string& name, DType type, const Product& ter
   variables.insert(variables.end(), summed.begin(), summed.end());
   inner.factors = grouped(inner.factors, variables, type);
   const Expr body = inner.expr(type);
-  const std::vector<Index> reduce_axes = mentioned(body, summed);
+  const std::vector<Index> reduce_axes = in_memory_order(graph_, body, mentioned(body, summed));
   for (const Index& axis : summed) {
     if (std::ranges::count(reduce_axes, axis) == 0) outer = outer.times(value_of(axis.extent(), type));
   }

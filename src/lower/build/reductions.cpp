@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "graph/rewrite/mask.h"
 #include "graph/rewrite/stages.h"
 
 namespace ricci {
@@ -35,6 +36,13 @@ bool is_cheap_to_repeat(const Builder& builder, const BoundNest& nest, TensorId 
     pending.insert(builder.facts(producer).producers.begin(), builder.facts(producer).producers.end());
   }
   return true;
+}
+
+/// For a stage that is not run in one pass. The mask of a shifted sum's scores does not always hide its terms.
+std::vector<Index> live_tests(const Builder& builder, TensorId id) {
+  const Facts& facts = builder.facts(id);
+  if (!facts.shifted || facts.live.empty()) return facts.live;
+  return mask_of(builder.graph, builder.graph[id].stage->body, Reducer::sum);
 }
 
 }  // namespace
@@ -141,7 +149,7 @@ Reductions::State Reductions::fold_plain(TensorId id, const Point& point) {
   const Stage& stage = stage_of(id);
   const Facts& facts = builder_.facts(id);
   ReductionLoops& loops = loops_for(id, point);
-  const auto terms = loops.terms(id, point, facts.shifted ? std::span<const Index>() : facts.live);
+  const auto terms = loops.terms(id, point, live_tests(builder_, id));
   if (stage.reducer == Reducer::min || stage.reducer == Reducer::max) {
     const Expr& formula = facts.scaled_max && builder_.schedule.one_pass ? facts.scaled_max->rest : stage.body;
     const Value run = run_extreme(loops.inner(), stage.reducer, extreme_of(stage.reducer, formula, terms)).last;
@@ -220,9 +228,12 @@ void Reductions::fold_fragment(const Fragment& fragment) {
   ReductionLoops& loops = loops_for(id, fragment.points.front());
   const ShiftedSum* shifted = is_shifted(id) ? &*facts.shifted : nullptr;
   std::vector<Running> tops;
-  for (const Point& row : {fragment.row(0), fragment.row(1)}) {
-    const auto terms = loops.terms(id, row, shifted != nullptr ? facts.live : Point());
-    if (shifted != nullptr) tops.push_back(run_top(id, loops, terms));
+  if (shifted != nullptr) {
+    for (const int row : {0, 1}) tops.push_back(run_top(id, loops, loops.terms(id, fragment.row(row), facts.live)));
+  } else {  // The loops take the steps that any of the points needs.
+    const std::vector<Index> live = live_tests(builder_, id);
+    for (const Point& point : std::span(fragment.points).first(live.empty() ? 1 : fragment.points.size()))
+      static_cast<void>(loops.terms(id, point, live));
   }
 
   std::vector<Value> carries;
