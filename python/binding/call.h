@@ -37,9 +37,6 @@ class Call {
   /// Each item of a tuple or list; any other object is one item, and `None` is none.
   [[nodiscard]] std::span<const Value> view_all(nb::handle objects, Access access, std::span<const std::string> names);
 
-  /// Whether the last tensor viewed may be written.
-  [[nodiscard]] bool is_writable() const { return is_writable_; }
-
   /// Not null if an argument's framework must see this call, to differentiate or compile it. Nothing may then be run:
   /// the result is `tracer()->trace(callable, inputs, out)`.
   [[nodiscard]] const Framework* tracer() const { return tracer_; }

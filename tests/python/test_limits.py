@@ -70,6 +70,7 @@ DOUBLING = {
     "subscripts": lets("i", "({0} / 2 + 3 * {0}) % N", "X({0})"),
     "temporaries": chain("{new}(i) = {old}(i) * {old}(i) + 1"),
     "stencils": chain("{new}(i) = {old}(i) + {old}(i + 1)"),
+    "sums": chain("{new}_sum() +=! {old}(i)  {new}(i) = {old}(i) / {new}_sum()"),
 }
 
 

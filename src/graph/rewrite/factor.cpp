@@ -19,6 +19,8 @@ struct Summand {
   std::vector<Expr> varying;
   std::vector<Expr> multipliers;
   std::vector<Expr> divisors;
+  /// How many more stages it may look into. Each sum in a long chain of scalings would else start from the first.
+  int reach = 4;
 };
 
 void sort_factors(const Graph& graph, const Expr& product, std::span<const Index> summed, Summand& summand) {
@@ -28,7 +30,7 @@ void sort_factors(const Graph& graph, const Expr& product, std::span<const Index
                                 (expr->is(Op::multiply) && !mentions_any(expr->operands[0], summed)));
   };
   for (const Expr& factor : factors_of(graph, product, [&](const Expr& definition) {
-         return mentions_any(definition, summed) && is_scaled(definition);
+         return mentions_any(definition, summed) && is_scaled(definition) && summand.reach-- > 0;
        })) {
     if (!mentions_any(factor, summed)) {
       summand.multipliers.push_back(factor);
