@@ -68,7 +68,7 @@ Target gpu_target(int sm) {
 }
 
 Target cpu_target(const CpuModel& model, int cores) {
-  constexpr double bytes_per_second_of_a_core = 25e9;
+  constexpr double bytes_per_second_of_a_core = 35e9;
   constexpr double bytes_per_second_of_a_socket = 150e9;
   return {.device = Device::cpu,
           .name = std::string(model.name),

@@ -100,7 +100,7 @@ Estimate estimate_for_gpu(const Features& features, const Target& target) {
 }
 
 Estimate estimate_for_cpu(const Features& features, const Target& target) {
-  constexpr double second_level_bytes_per_cycle = 30;
+  constexpr double second_level_bytes_per_cycle = 48;
   const double registers = std::min<double>(features.registers, cpu::vector_registers(target));
   Estimate estimate{.registers = registers, .spilled = features.registers - registers, .resident_blocks = 1};
   // A core that is held up can hand its share on, if there are blocks to spare.
@@ -112,8 +112,11 @@ Estimate estimate_for_cpu(const Features& features, const Target& target) {
   estimate.cache = cycle * features.block_bytes / second_level_bytes_per_cycle;
   estimate.memory =
       features.memory_bytes / target.memory_bytes_per_second * blocks * target.cores / std::max(features.blocks, 1.0);
-  estimate.seconds = 0.1 * launch_seconds + overlap(1.6, {estimate.latency, estimate.cache, estimate.memory});
-  estimate.seconds *= 1 + features.statements / 12000;  // Long code is slow to compile and to fetch.
+  estimate.seconds = 0.1 * launch_seconds + overlap(1.3, {estimate.latency, estimate.cache, estimate.memory});
+  // A core that is busy does not look far enough ahead to hide the misses that no hint announces.
+  const double awaited = cycle * features.stalls;
+  estimate.seconds += 0.1 * awaited + 0.7 * awaited * estimate.latency / (awaited + estimate.latency + 1e-30);
+  estimate.seconds *= 1 + features.statements / 20000;  // Long code is slow to compile and to fetch.
   return estimate;
 }
 

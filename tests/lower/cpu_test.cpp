@@ -11,7 +11,7 @@ using testing::Not;
 /// With a cache so small that every tensor is worth prefetching.
 Target small_cpu() {
   Target target = parse_target("cpu:avx2");
-  target.l2_bytes = 256;
+  target.l1_bytes = target.l2_bytes = 2048;
   return target;
 }
 
@@ -51,9 +51,11 @@ TEST(Prefetching, FollowsTheLoopThatRunsLongEnough) {
 
 TEST(Prefetching, ReadsNoSubscriptPastTheLastStep) {
   constexpr std::string_view bags = "def bags(float(V,D) T, int32(B,L) Row) -> Y { Y(b,d) +=! T(Row(b,l), d) }";
-  EXPECT_THAT(lowered(bags, {floats({50, 32}), HostTensor::random({3, 21}, DType::int32, 1, 0, 50)},
-                      "kernel Y: depth 2\naxis d: register 4, lane 8\naxis l: vector 2"),
-              HasSubstr("prefetch T"));
+  for (const std::int64_t length : {3, 21}) {
+    EXPECT_THAT(lowered(bags, {floats({50, 32}), HostTensor::random({9, length}, DType::int32, 1, 0, 50)},
+                        "kernel Y: depth 2\naxis d: register 4, lane 8\naxis l: vector 2"),
+                HasSubstr("prefetch T"));
+  }
 }
 
 TEST(BlockedSums, OneCopyServesTheWholeTile) {

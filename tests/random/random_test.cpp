@@ -40,9 +40,9 @@ std::vector<Target> gpus() {
 
 TEST(RandomPrograms, OnASimulatedGpu) { expect_the_interpreters_results(gpus(), Runner::simulator, 1500); }
 
-/// The random tensors are small, and only those that outgrow the cache are prefetched.
+/// The random tensors are small, and only those that outgrow the cache are prefetched or blocked.
 std::vector<Target> with_tiny_caches(std::vector<Target> cpus) {
-  for (Target& cpu : cpus) cpu.l2_bytes = 64;
+  for (Target& cpu : cpus) cpu.l1_bytes = cpu.l2_bytes = 192;
   return cpus;
 }
 

@@ -172,6 +172,8 @@ def main(options: Namespace) -> int:
         os.environ.update(
             RICCI_CACHE_DIR=cache, XLA_PYTHON_CLIENT_ALLOCATOR="platform", TORCHINDUCTOR_COMPILE_THREADS="1"
         )
+        if options.device == "cpu":
+            os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # Ricci asks for huge pages; so the peers get them.
         if tasks:
             run.measure(tasks)
     print(report(run.rows))

@@ -157,7 +157,8 @@ def measure_peer(task: Task, row: Row) -> None:
     """The fastest of the peer's forms that gives the right result."""
     with _watching(task.device):
         with _turns(task.device).take():
-            problem = _problem(task)
+            # On a CPU one worker takes all the peers, and the reference is slow.
+            problem = _shared_problem(replace(task, variant="")) if task.device == "cpu" else _problem(task)
         row["hardware"] = _hardware(task.device)
         forms = []
         failure = Exception("it has no formula for this workload")

@@ -48,6 +48,8 @@ def _baselines(results: Results, recorded: dict[str, str]) -> dict[str, float]:
     times = {"recorded best": float(recorded["best_us"])} if recorded else {}
     if peers := {peer: us for peer in PEER_PACKAGES if (us := _time(results, peer))}:
         times |= {"best peer": min(peers.values())} | (peers if len(peers) > 1 else {})
+    if frameworks := [us for peer, us in peers.items() if peer != "halide" and results[peer]["device"] == "cpu"]:
+        times["best framework"] = min(frameworks)
     floors = [row["floor_us"] for row in results.values() if "floor_us" in row]
     return times | ({"floor": floors[0]} if floors else {})
 

@@ -13,9 +13,8 @@ from torch.profiler import ProfilerActivity, profile
 
 CALLS = 9
 TRACE_ATTEMPTS = 3
-CPU_LEAST_CALLS = 3
 CPU_SECONDS = 0.3
-CPU_LONGEST_SECONDS = 3
+CPU_LONGEST_SECONDS = 1.5
 
 warnings.filterwarnings("ignore", ".*Profiler clears events")  # Each trace here is a single cycle.
 
@@ -44,7 +43,7 @@ def covered(intervals: list[Interval]) -> float:
 def _wall_time(call: Callable[[], object]) -> Timing:
     seconds: list[float] = []
     total = 0.0
-    while len(seconds) < CPU_LEAST_CALLS or total < (CPU_LONGEST_SECONDS if len(seconds) < CALLS else CPU_SECONDS):
+    while total < (CPU_LONGEST_SECONDS if len(seconds) < CALLS else CPU_SECONDS):
         start = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - start)

@@ -50,7 +50,7 @@ void insert_barriers(Kernel& kernel, const PassContext& context);
 /// A fill that goes through registers loads before `use`, and stores after it.
 void pipeline_loops(Kernel& kernel, const PassContext& context);
 
-/// On a CPU, asks for the lines of large tensors 2 KiB of accesses early for each `depth` above 1.
+/// On a CPU, asks for the lines of large tensors early: by a twelfth of the first cache for each `depth` above 1.
 /// Such a hint is a `Load` with no results, which touches nothing and may lie out of range.
 ///
 ///     for y in 0:n:              for y in 0:n:

@@ -13,7 +13,7 @@ namespace ricci {
 namespace {
 
 constexpr std::int64_t line_bytes = 64;
-constexpr double bytes_for_each_depth = 2048;
+constexpr double cache_share_for_each_depth = 1.0 / 12;
 constexpr size_t most_hints = 48;
 
 /// The accesses of a block that differ only by constants.
@@ -24,6 +24,7 @@ struct Stream {
   std::set<std::int64_t> lines;  // A constant for each line that they touch.
   Block* home;                   // The outermost block from which the hints can be given.
   double runs = 1;               // Of that block, in one step of the loop at hand.
+  bool is_gather = false;
   bool is_settled = false;
 
   [[nodiscard]] double bytes() const { return runs * static_cast<double>(lines.size() * line_bytes); }
@@ -47,7 +48,8 @@ class Prefetcher {
   Prefetcher(Kernel& kernel, const PassContext& context)
       : kernel_(kernel),
         cache_bytes_(context.target.l2_bytes),
-        window_(bytes_for_each_depth * (context.schedule.depth - 1)),
+        window_(cache_share_for_each_depth * static_cast<double>(context.target.l1_bytes) *
+                (context.schedule.depth - 1)),
         lanes_(kernel.thread),
         varying_{kernel.thread.atom()->hash} {}
 
@@ -90,7 +92,6 @@ class Prefetcher {
         note(store->buffer, store->offset, block, own);
       } else if (auto* loop = statement.as<For>()) {
         std::vector<Stream> inner = streams_in(loop->body);
-        follow_gathers(inner, *loop);
         follow(inner, *loop, &block);
         streams.insert(streams.end(), inner.begin(), inner.end());
       }
@@ -112,6 +113,9 @@ class Prefetcher {
             .first->second;
     const LaneValues constants = lanes_(spread);
     for (const std::int64_t constant : std::span(constants).first(kernel_.threads())) stream.add(constant);
+    // A row that starts anywhere may end in one more line.
+    stream.is_gather = mentions_any(start, data_);
+    if (stream.is_gather && start.divisor() % stream.line != 0) stream.lines.insert(constants[kernel_.threads() - 1]);
   }
 
   static std::int64_t trips_of(const For& loop) {
@@ -122,7 +126,7 @@ class Prefetcher {
   [[nodiscard]] std::int64_t steps_in_window(std::span<const Stream> streams, const Index& counter) const {
     double bytes = line_bytes;
     for (const Stream& stream : streams)
-      bytes += mentions(stream.offset, counter) || mentions_any(stream.offset, data_) ? stream.bytes() : 0;
+      bytes += mentions(stream.offset, counter) || stream.is_gather ? stream.bytes() : 0;
     return 1 + static_cast<std::int64_t>(window_ / bytes);
   }
 
@@ -130,10 +134,14 @@ class Prefetcher {
   void follow(std::vector<Stream>& streams, const For& loop, Block* outside) {
     const std::int64_t trips = trips_of(loop);
     const std::int64_t ahead = steps_in_window(streams, loop.counter);
+    if (trips >= 3 * ahead) follow_gathers(streams, loop, min(loop.counter + ahead, loop.end - 1));
     for (Stream& stream : streams) {
+      if (stream.is_gather) {
+        stream.runs *= static_cast<double>(trips);
+        continue;
+      }
       const Index stride = substitute(stream.offset, loop.counter, loop.counter + 1) - stream.offset;
       const bool crawls = stride.constant() && 2 * std::abs(stride.offset()) < stream.line;
-      stream.is_settled = stream.is_settled || mentions_any(stream.offset, data_);
       if (!stream.is_settled && !crawls && trips >= 3 * ahead) {
         move_to_end(hints_[stream.home], stream.hints(loop.counter, loop.counter + ahead));
         stream.is_settled = true;
@@ -163,30 +171,34 @@ class Prefetcher {
   }
 
   /// A row that data picks is fetched by working out its subscripts for a later step too.
-  void follow_gathers(std::span<const Stream> streams, For& loop) {
-    const Index later = min(loop.counter + steps_in_window(streams, loop.counter), loop.end - 1);
-    Block hints;
+  void follow_gathers(std::vector<Stream>& streams, const For& loop, const Index& later) {
+    std::map<const Block*, Block> wanted;
     for (const Stream& stream : streams) {
-      if (stream.home == &loop.body && mentions_any(stream.offset, data_))
-        move_to_end(hints, stream.hints(loop.counter, later));
+      if (stream.is_gather && !stream.is_settled) move_to_end(wanted[stream.home], stream.hints(loop.counter, later));
     }
-    if (std::optional<Block> block = with_subscripts(std::move(hints), loop, later))
-      hints_[&loop.body].emplace_back(If{{}, std::move(*block)});
+    for (auto& [home, hints] : wanted) {
+      std::optional<Block> block = with_subscripts(std::move(hints), *home, loop.counter, later);
+      if (!block) continue;
+      hints_[home].emplace_back(If{{}, std::move(*block)});
+      for (Stream& stream : streams) stream.is_settled |= stream.is_gather && stream.home == home;
+    }
   }
 
-  /// Puts before `hints` what of the loop's body they need, if that is the same in all lanes and reads only inputs.
-  [[nodiscard]] std::optional<Block> with_subscripts(Block hints, const For& loop, const Index& later) const {
+  /// Puts before `hints` what they need of `body`, if that moves with the counter, is the same in all lanes
+  /// and reads only inputs.
+  [[nodiscard]] std::optional<Block> with_subscripts(Block hints, const Block& body, const Index& counter,
+                                                     const Index& later) const {
     std::set<std::uint64_t> variables;
     std::set<Register> registers;
     bool can_run_ahead = true;
     const auto move_on = [&](const Index& index) {
       for_each_leaf(index, [&](const Atom& leaf) { variables.insert(leaf.hash); });
       can_run_ahead = can_run_ahead && !mentions_any(index, varying_);
-      return substitute(index, loop.counter, later);
+      return substitute(index, counter, later);
     };
     for (const Statement& hint : hints) move_on(hint.as<Load>()->offset);
-    const size_t count = hints.size();
-    for (const Statement& original : std::views::reverse(loop.body)) {
+    variables.erase(counter.atom()->hash);
+    for (const Statement& original : std::views::reverse(body)) {
       const auto* bound = original.as<LetFromValue>();
       bool is_needed = bound != nullptr && variables.contains(bound->variable.atom()->hash);
       for_each_result(original, [&](Register each) { is_needed = is_needed || registers.contains(each); });
@@ -203,7 +215,7 @@ class Prefetcher {
         can_run_ahead = can_run_ahead && !kernel_.buffers[load->buffer].written;
       }
     }
-    return can_run_ahead && hints.size() > count ? std::optional(std::move(hints)) : std::nullopt;
+    return can_run_ahead && variables.contains(counter.atom()->hash) ? std::optional(std::move(hints)) : std::nullopt;
   }
 
   Kernel& kernel_;

@@ -76,7 +76,8 @@ class Caches {
     sweep.bytes = count * pieces.bytes;
     sweep.room = count * std::max(pieces.bytes, count > 1 ? std::min(pieces.alignment, page_bytes) : 0);
     sweep.is_scattered = sweep.is_scattered || pieces.count > streams_followed;
-    if (is_first || !sweep.is_scattered || pieces.bytes >= page_bytes) sweep.run = pieces.bytes;
+    if (is_first || !sweep.is_scattered) sweep.run = pieces.bytes;
+    if (pieces.bytes >= page_bytes) sweep.run = std::max<double>(sweep.run, 4 * line_bytes);
   }
 
   /// Streams of one buffer mostly touch the same lines, but for gathers.
@@ -116,7 +117,9 @@ Misses misses_of(Region region, const std::vector<bool>& is_prefetched, const Ke
     const Buffer& buffer = kernel.buffers[id];
     const double bytes = static_cast<double>(typical(graph, buffer.size)) * bytes_of(buffer.dtype);
     misses.first_level += traffic[id][0];
-    misses.second_level += traffic[id][1] * std::clamp(bytes / last_level_bytes, 0.25, 1.0);
+    const double missed = traffic[id][1] * std::clamp(bytes / last_level_bytes, 0.25, 1.0);
+    misses.second_level += missed;
+    misses.awaited += is_prefetched[id] ? 0 : missed;
   }
   return misses;
 }

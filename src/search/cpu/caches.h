@@ -16,6 +16,7 @@ struct Region {
 struct Misses {
   double first_level = 0;   ///< Bytes.
   double second_level = 0;  ///< In bytes of a steady stream from main memory that would take as long.
+  double awaited = 0;       ///< Those of them that no hint asks for in time.
 };
 
 /// A loop keeps its data in a cache if what one step touches fits there.

@@ -27,7 +27,7 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::fmax: return {{.vectors = is_float(type) ? 2.5 : 1}, 4};
     case Op::divide:
     case Op::modulo:
-      return is_float(type) ? Cost{{.vectors = 1, .stalls = 7 * twice}, 13}
+      return is_float(type) ? Cost{{.vectors = 1, .stalls = 5 * twice}, 13}
                             : Cost{{.vectors = 10, .stalls = 4.0 * lanes}, 30};
     case Op::sqrt: return {{.vectors = 1, .stalls = 10 * twice}, 18};
     case Op::rsqrt: return {{.multiplies = 4, .vectors = 3, .stalls = 25 * (twice - 1)}, 22};
@@ -115,7 +115,7 @@ Demand demand_of_load(const Access& access) {
   if (access.is_masked || access.is_indirect) return {.vectors = 3 * lanes * elements, .loads = lanes * elements};
   if (elements > 1 && windows >= lanes / 4) return {.vectors = 1.3 * (lanes + elements), .loads = lanes};
   const double pieces = windows <= lanes / 2 ? windows : lanes;
-  return {.vectors = 1.5 * pieces * elements, .loads = pieces * elements};
+  return {.vectors = (pieces < lanes ? 1.5 : 2.5) * pieces * elements, .loads = pieces * elements};
 }
 
 Demand demand_of_store(const Access& access) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 #include <ranges>
+#include <set>
 #include <unordered_set>
 #include <utility>
 
@@ -33,8 +34,7 @@ class Counter {
         variance_(kernel, kernel.threads()),
         lanes_(kernel.thread),
         samples_(kernel.thread),
-        ready_(kernel.registers.size()),
-        is_prefetched_(kernel.buffers.size()) {
+        ready_(kernel.registers.size()) {
     for (const Symbol& symbol : graph.symbols) replace(symbol.symbol, symbol.typical);
     // Registers are counted in 32-bit words, and narrow kernels keep two of those in one vector.
     const bool is_narrow =
@@ -51,8 +51,12 @@ class Counter {
       outer.inner.push_back(std::move(region));
       region = std::move(outer);
     }
-    const Misses misses = misses_of(std::move(region), is_prefetched_, kernel_, graph_, target_);
+    std::vector<bool> is_prefetched;
+    for (BufferId id = 0; id < std::ssize(kernel_.buffers); ++id)
+      is_prefetched.push_back(hinted_.contains({id, gathered_.contains(id)}));
+    const Misses misses = misses_of(std::move(region), is_prefetched, kernel_, graph_, target_);
     const auto blocks = static_cast<double>(typical(graph_, kernel_.block.extent()));
+    const double bytes_per_cycle = target_.memory_bytes_per_second / target_.cores / target_.clock_hz;
     return {.blocks = blocks,
             .threads = kernel_.threads(),
             .shared_bytes = static_cast<double>(kernel_.shared_bytes),
@@ -60,6 +64,7 @@ class Counter {
             .statements = tally.statements,
             .work = {.issued = tally.demand.arithmetic_cycles(), .cached = tally.demand.access_cycles()},
             .latency = tally.cycles + 2,
+            .stalls = misses.awaited / std::max(blocks, 1.0) / bytes_per_cycle,
             .block_bytes = misses.first_level / std::max(blocks, 1.0),
             .memory_bytes = misses.second_level};
   }
@@ -89,16 +94,30 @@ class Counter {
   /// In terms of the grid's digits, the loops' counters, the lane and data.
   [[nodiscard]] Index plain(const Index& index) const { return substitute(index, variables_, values_); }
 
+  [[nodiscard]] bool uses_data(const Index& index) const {
+    return mentions(index, LeafFilter([&](const Atom& leaf) { return data_.contains(leaf.hash); }));
+  }
+
+  /// Values that a loop carries cost a load and a store at each step if they spill; others are mostly only read.
+  [[nodiscard]] double spill_traffic(const Block& block) const {
+    const auto last = std::ranges::find_if(block.rbegin(), block.rend(), [](const Statement& statement) {
+      return statement.as<Compute>() == nullptr || statement.as<Compute>()->op != Op::convert;
+    });
+    const bool is_crowded = 3 * (last - block.rbegin()) > 2 * vector_registers(target_);
+    return spilled_share_ * (is_crowded ? 3 : 0.6);
+  }
+
   Tally walk(const Block& block, Region& region) {
     Body body{region};
     body.steps.reserve(block.size());
     for (const Statement& statement : block) body.steps.push_back(step_of(statement, body));
     Tally tally = body.nested;
+    const double spills = spill_traffic(block);
     for (Step& step : body.steps) {
       const double arithmetic =
           step.statement->as<Compute>() != nullptr ? std::min(step.demand.instructions(), 1.0) : 0;
       tally.statements += std::min(step.demand.instructions(), 8.0);
-      step.demand.add({.loads = 1.2, .stores = 0.35}, arithmetic * spilled_share_);
+      step.demand.add({.loads = 1.2, .stores = 0.35}, arithmetic * spills);
       tally.demand.add(step.demand);
     }
     tally.cycles = cycles_of_repeating(body.steps, ready_);
@@ -121,7 +140,7 @@ class Counter {
         },
         [&](const Load& it) {
           if (!it.results.empty()) return Step{&statement, access(it, it.results.size(), body), 1};
-          is_prefetched_[it.buffer] = true;
+          hinted_.emplace(it.buffer, uses_data(it.offset));
           return Step{&statement, {.scalars = cost_of(it.offset, body), .loads = 1}};
         },
         [&](const Store& it) { return Step{&statement, store(it, body)}; },
@@ -169,8 +188,8 @@ class Counter {
                 .offset = plain(part),
                 .spans = {{kernel_.thread.atom()->hash, kernel_.threads()}},
                 .is_store = is_store};
-      stream.is_gather =
-          mentions(stream.offset, LeafFilter([&](const Atom& leaf) { return data_.contains(leaf.hash); }));
+      stream.is_gather = uses_data(stream.offset);
+      if (stream.is_gather) gathered_.insert(it.buffer);
       pattern.offsets = lanes_(stream.offset);
     }
     for (size_t element = 0; element < elements; ++element)
@@ -260,7 +279,8 @@ class Counter {
   std::vector<Index> counters_;
   std::unordered_set<std::uint64_t> data_;
   std::vector<double> ready_;
-  std::vector<bool> is_prefetched_;  // By buffer.
+  std::set<std::pair<BufferId, bool>> hinted_;  // With whether data picks the place.
+  std::set<BufferId> gathered_;
   double live_ = 0;
   double spilled_share_ = 0;
 };

@@ -174,9 +174,11 @@ class LeaderSampler : NestSampler {
 
   /// Packs a long reduction's operands a piece at a time, for a tile of a few hundred points each way.
   bool block_reduction(const std::vector<const KernelSpace::Stageable*>& packed) {
-    const AxisUse* inner = choose([](const AxisUse& axis) { return !axis.is_output && axis.extent >= 1024 ? 1 : 0; });
+    const std::int64_t piece = space_.target.l1_bytes / dice_.pick({96, 192, 384});  // A few vectors of each term fit.
+    const AxisUse* inner =
+        choose([&](const AxisUse& axis) { return !axis.is_output && axis.extent >= 4 * piece ? 1 : 0; });
     if (inner == nullptr) return false;
-    split(*inner)[Level::serial] = snug(rest(*inner), dice_.pick({128, 256, 512}) / split(*inner).tile());
+    split(*inner)[Level::serial] = snug(rest(*inner), piece / split(*inner).tile());
     for (const KernelSpace::Stageable& tensor : space_.stageable) {
       const std::string& name = space_.prepared.graph[tensor.id].name;
       if (!tensor.axes.contains(inner->name) || !space_.in_memory[tensor.id]) continue;
@@ -229,7 +231,7 @@ KernelSchedule sample(const KernelSpace& space, Dice& dice) {
   KernelSchedule schedule = space.bare();
   schedule.one_pass = space.has_dependent_sum && dice.chance(0.6);
   schedule.split_edges = dice.chance(0.4);
-  schedule.depth = dice.pick({1, 3});
+  schedule.depth = dice.pick({1, 2, 3, 3});
   const std::vector<const KernelSpace::Stageable*> computed = stage_producers(space, schedule, dice);
   LeaderSampler(space, schedule, dice).run(computed);
   space.tidy(schedule);
