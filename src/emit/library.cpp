@@ -111,6 +111,7 @@ std::string placeholder(char letter, std::string_view name, Type type) {
     case 'M': return type.of(DType::boolean).name();
     case 'H': return type.of(DType::uint16).name();
     case 'F': return type.of(DType::float32).name();
+    case 'W': return type.of(DType::float64).name();
     case 'L': return type.of(DType::int64).name();
     case 'Q': return Type{type.element, 16 / size}.name();
     case 'D': return Type{type.element, type.lanes / 2}.name();

@@ -6,9 +6,10 @@ namespace {
 // The coefficients for float are minimax fits; those for double are Taylor series.
 constexpr Helper helpers[] = {
     // A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
-    {"approx_exp2 exp exp2 log tanh erf sin cos rsqrt", cpu | scalar | f32,
+    {"approx_exp2 exp exp2 exp10 expm1 log log2 log10 log1p sinh cosh tanh erf sin cos rsqrt", cpu | scalar | f32,
      "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
-    {"exp log rsqrt", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"pow", cpu | scalar | f32, "INLINE $T pow_$T($T x, $T y) { return pow_$Q(splat_$Q(x), splat_$Q(y))[0]; }"},
+    {"exp log tanh rsqrt", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
     {"approx_exp2 exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
     // One step of Newton's method, which gives NaN just where the estimate is exact.
     {"rsqrt", avx512 | f32, R"(
@@ -75,15 +76,22 @@ INLINE $T approx_exp2_$T($T x) {
   return exp2_fraction_$T(x - n) * ($T)(($U)(n + (shifter_$T + 127)) << 23);
 })"},
     {"exp", simd | f32, "#define exp_$T(x) approx_exp2_$T((x) * 1.44269504f)"},
+    // (exp(r) - 1) / r, for what is left of x without n times log(2).
+    {"exp_tail", simd, R"(
+INLINE $T exp_tail_$T($T r) {
+  $T sum = horner_$T(horner_$T(splat_$T(1.0 / 6227020800), r, 1.0 / 479001600), r, 1.0 / 39916800);
+  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 3628800), r, 1.0 / 362880), r, 1.0 / 40320);
+  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 5040), r, 1.0 / 720), r, 1.0 / 120);
+  return horner_$T(horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1);
+})"},
+    {"doublings", simd, "#define doublings_$T(x) (fma_$T(x, splat_$T(1.4426950408889634), shifter_$T) - shifter_$T)"},
+    {"left_of", simd, R"(
+#define left_of_$T(x, n) fma_$T(n, splat_$T(-2.3190468138462996e-17), fma_$T(n, splat_$T(-0.6931471805599453), x)))"},
     {"exp", simd | f64, R"(
 INLINE $T exp_$T($T x) {
   x = limit_$T(x, 750);
-  const $T n = fma_$T(x, splat_$T(1.4426950408889634), shifter_$T) - shifter_$T;
-  const $T r = fma_$T(n, splat_$T(-2.3190468138462996e-17), fma_$T(n, splat_$T(-0.6931471805599453), x));
-  $T sum = horner_$T(horner_$T(splat_$T(1.0 / 479001600), r, 1.0 / 39916800), r, 1.0 / 3628800);
-  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 362880), r, 1.0 / 40320), r, 1.0 / 5040);
-  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 720), r, 1.0 / 120), r, 1.0 / 24);
-  return scale_$T(horner_$T(horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 6), r, 0.5), r, 1), r, 1), n);
+  const $T n = doublings_$T(x), r = left_of_$T(x, n);
+  return scale_$T(horner_$T(exp_tail_$T(r), r, 1), n);
 })"},
 
     // (2 * atanh(s) - 2 * s) / s^3, as a series in z = s^2.
@@ -117,6 +125,13 @@ INLINE $T tanh_$T($T x) {
   const $T h = fma_$T(power * r, series, -horner_$T(power, splat_$T(-0.5f), 0.5f));
   return h / (h + 1);
 })"},
+    {"tanh", simd | f64, R"(
+INLINE $T tanh_$T($T x) {
+  x = limit_$T(x + x, 40);
+  const $T n = doublings_$T(x), r = left_of_$T(x, n), power = scale_$T(splat_$T(1), n);
+  const $T h = fma_$T(power * r, exp_tail_$T(r), -(1 - power));
+  return h / (h + 2);
+})"},
     // Beyond 1, the polynomial is log2(erfc).
     {"erf", simd | f32, R"(
 INLINE $T erf_$T($T x) {
@@ -126,6 +141,37 @@ INLINE $T erf_$T($T x) {
   $T far = horner_$T(horner_$T(horner_$T(splat_$T(0.0002677268f), size, -0.0042409576f), size, 0.031458426f), size, -0.14865151f);
   far = horner_$T(horner_$T(horner_$T(far, size, -0.920765f), size, -1.6259751f), size, -0.0005103083f);
   return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - approx_exp2_$T(far)), x);
+})"},
+
+    // In double, the plain formulas have digits to spare, but for the tiniest arguments.
+    {"log2", simd | f32, "INLINE $T log2_$T($T x) { return cast_to_$T(log_$W(cast_to_$W(x)) * 1.4426950408889634); }"},
+    {"log10", simd | f32,
+     "INLINE $T log10_$T($T x) { return cast_to_$T(log_$W(cast_to_$W(x)) * 0.4342944819032518); }"},
+    {"exp10", simd | f32, "INLINE $T exp10_$T($T x) { return cast_to_$T(exp_$W(cast_to_$W(x) * 2.302585092994046)); }"},
+    {"log1p", simd | f32, R"(
+INLINE $T log1p_$T($T x) { return pick_$T(abs_$T(x) < 0x1p-26f, x, cast_to_$T(log_$W(cast_to_$W(x) + 1))); })"},
+    {"expm1", simd | f32, R"(
+INLINE $T expm1_$T($T x) { return pick_$T(abs_$T(x) < 0x1p-26f, x, cast_to_$T(exp_$W(cast_to_$W(x)) - 1)); })"},
+    {"sinh", simd | f32, R"(
+INLINE $T sinh_$T($T x) {
+  const $W e = exp_$W(cast_to_$W(x));
+  return pick_$T(abs_$T(x) < 0x1p-13f, x, cast_to_$T(e * 0.5 - 0.5 / e));
+})"},
+    {"cosh", simd | f32, R"(
+INLINE $T cosh_$T($T x) {
+  const $W e = exp_$W(cast_to_$W(x));
+  return cast_to_$T(e * 0.5 + 0.5 / e);
+})"},
+    {"unusual_pow", simd, R"(
+OUTLINE $T unusual_pow_$T($M is_usual, $T x, $T y, $T usual) {
+  EACH_LANE($N) if (!is_usual[lane]) usual[lane] = powf(x[lane], y[lane]);
+  return usual;
+})"},
+    {"pow", simd | f32, R"(
+INLINE $T pow_$T($T x, $T y) {
+  const $T power = cast_to_$T(exp_$W(cast_to_$W(y) * log_$W(cast_to_$W(x))));
+  const $M is_usual = (power == power) & (($I)x != ($I)splat_$T(-0.0));
+  return __builtin_expect(any_$M(~is_usual), 0) ? unusual_pow_$T(is_usual, x, y, power) : power;
 })"},
 
     // sin(x - turns * pi), with its sign flipped where `odd` is. Three floats hold enough of pi up to 65536.

@@ -164,7 +164,7 @@ INLINE $T round_$T($T x) {
   const $T whole = trunc_$T(x);
   return pick_$T(abs_$T(x - whole) >= 0.5f, whole + copysign_$T(splat_$T(1), x), whole);
 })"},
-    {"sqrt floor ceil trunc exp exp2 log sigmoid", split, R"(
+    {"sqrt floor ceil trunc exp exp2 log tanh sigmoid", split, R"(
 INLINE $T $n_$T($T x) {
   const halves_$T in = {x};
   return (halves_$T){.half = {$n_$D(in.half[0]), $n_$D(in.half[1])}}.whole;

@@ -36,8 +36,16 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::exp2: return {{.multiplies = 6 * twice, .vectors = 3 * twice}, 32 * twice};
     case Op::sigmoid: return {{.multiplies = 6 * twice, .vectors = 6 * twice, .stalls = 7 * twice}, 48 * twice};
     case Op::log: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
-    case Op::tanh:
-      if (type == DType::float32) return {{.multiplies = 10, .vectors = 6, .stalls = 5}, 55};
+    case Op::tanh: return {{.multiplies = 10 * twice, .vectors = 6, .stalls = 5 * twice}, 55};
+    case Op::exp10:
+    case Op::expm1:
+    case Op::log2:
+    case Op::log10:
+    case Op::log1p:
+    case Op::sinh:
+    case Op::cosh:
+    case Op::pow:
+      if (type == DType::float32) return {{.multiplies = 36, .vectors = 30, .stalls = 20}, 110};
       break;
     case Op::erf:
     case Op::sin:
