@@ -2,6 +2,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "base/hash.h"
 #include "index/analysis.h"
