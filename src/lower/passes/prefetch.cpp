@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <cstdlib>
+#include <iterator>
 #include <map>
+#include <optional>
 #include <ranges>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "base/hash.h"
