@@ -17,7 +17,9 @@ namespace {
 constexpr std::size_t capacity = 64;
 constexpr std::size_t most_predictions = 1024;
 /// Beyond this, a family compiles only for a call that nothing serves.
-constexpr int most_compiles = 15;
+constexpr int most_compiles = 16;
+constexpr std::int64_t longest_short = 1 << 10;  ///< Up to here, a reduction's idle threads cost little.
+constexpr std::int64_t longest_on_chip = 1 << 15;
 
 bool are_same(const Problem& left, const Problem& right) {
   return left.inputs == right.inputs && left.outputs == right.outputs && left.folds == right.folds &&
@@ -36,29 +38,30 @@ bool are_near(const std::vector<int>& left, const std::vector<int>& right, int r
   return std::ranges::equal(left, right, [&](int first, int second) { return std::abs(first - second) <= reach; });
 }
 
-/// Whether a result runs along this size, and needs a reduction along it first: as a softmax does with its rows.
-bool is_passed_over_twice(const Graph& graph, const Index& size) {
+/// How long a size may be for its kernels to gain from a limit. A short reduction then needs no loop, and a row that a
+/// result runs along after it was reduced, as in a softmax, stays on chip for that second pass.
+std::int64_t longest_to_limit(const Graph& graph, const Index& size) {
   std::vector<bool> needs_reduction;
   for (const Tensor& tensor : graph.tensors) {
     const auto needs = [&](TensorId producer) -> bool { return needs_reduction[producer]; };
     needs_reduction.push_back(tensor.stage && (std::ranges::count(extents_of(tensor.stage->reduce_axes), size) > 0 ||
                                                std::ranges::any_of(producers_of(*tensor.stage), needs)));
   }
-  return std::ranges::any_of(graph.arguments, [&](const Argument& argument) {
-    return argument.result && needs_reduction[*argument.result] && std::ranges::count(argument.shape, size) > 0;
-  });
+  std::int64_t longest = 0;
+  for (const Argument& argument : graph.arguments) {
+    if (!argument.result || !needs_reduction[*argument.result]) continue;
+    longest = std::max(longest, std::ranges::count(argument.shape, size) > 0 ? longest_on_chip : longest_short);
+  }
+  return longest;
 }
 
-/// A row stays on chip for its second pass only if the kernel knows how long it can be.
-SizeLimits row_limits(const Graph& graph) {
-  constexpr std::int64_t longest_on_chip = 1 << 15;
-  constexpr std::int64_t longest_cheap = 1 << 10;  // Up to here, idle threads cost little.
+SizeLimits limits_for(const Graph& graph) {
   SizeLimits limits;
   std::vector<std::int64_t> values;
   for (const Symbol& symbol : graph.symbols) {
     std::int64_t& limit = values.emplace_back(symbol.typical);
-    if (symbol.is_stride || symbol.typical > longest_on_chip || !is_passed_over_twice(graph, symbol.symbol)) continue;
-    for (limit = 16; limit < symbol.typical;) limit *= limit < longest_cheap ? 4 : 2;
+    if (symbol.is_stride || symbol.typical > longest_to_limit(graph, symbol.symbol)) continue;
+    for (limit = 16; limit < symbol.typical;) limit *= limit < longest_short ? 4 : 2;
     limits[symbol.symbol.atom()->name] = limit;
   }
   const Sizes longest(graph.symbols, {}, values);
@@ -120,30 +123,33 @@ std::optional<Executor> Repertoire::tuned_general_executor(const Problem& exact,
 }
 
 std::optional<Executor> Repertoire::general_executor(const Problem& exact, const Signature& signature,
-                                                     const Signature& general, Family& family) {
+                                                     Signature general, Family& family) {
   const std::optional<Choice> best = best_that_fits(signature, exact);
-  const Magnitudes here = magnitudes_of(signature);
-  // Where several sizes vary, there are too many magnitudes to search at each.
-  const int reach = best && best->entry->executor.state().problem.graph.symbols.size() > 1 ? 1 : 0;
-  const auto is_near = [&](const Magnitudes& other) { return are_near(here, other, reach); };
   const bool varies = general.inputs != signature.inputs;
-  if (best && (!varies || family.compiles >= most_compiles || std::ranges::any_of(family.searched, is_near)))
-    return use(best->entry);
+  // One compile is kept back until there is a kernel for whatever sizes may come.
+  const int compiles_left = most_compiles - family.compiles - (family.has_unlimited ? 0 : 1);
+  if (best && (!varies || compiles_left <= 0)) return use(best->entry);
   if (!varies) return std::nullopt;
 
-  Problem problem(exact.definition, general);
-  if (problem.graph.symbols.empty()) return std::nullopt;  // The sizes that vary are 0 this time.
+  const Graph unlimited = Problem(exact.definition, general).graph;
+  if (unlimited.symbols.empty()) return std::nullopt;  // The sizes that vary are 0 this time.
+  if (compiles_left > 0) general.limits = limits_for(unlimited);
+  const Search here{magnitudes_of(signature), general.limits};
+  const auto is_near = [&](const Search& other) {
+    // Where several sizes vary, there are too many magnitudes to search at each.
+    return here.limits == other.limits &&
+           are_near(here.magnitudes, other.magnitudes, unlimited.symbols.size() > 1 ? 1 : 0);
+  };
+  if (best && std::ranges::any_of(family.searched, is_near)) return use(best->entry);
   if (family.searched.size() < most_predictions) family.searched.push_back(here);
-  if (family.compiles < most_compiles) {  // The last one must serve whatever comes.
-    Signature limited = general;
-    limited.limits = row_limits(problem.graph);
-    problem = Problem(exact.definition, limited);
-  }
+
+  Problem problem(exact.definition, general);
   Schedule schedule = schedule_for(problem);
-  // The later a compile, the more it must promise: the earlier ones must not use up the allowance for small gains.
-  const double least_gain = 1 + 0.0012 * family.compiles * family.compiles;
-  if (best && least_gain * predicted_at(problem, schedule, Fit(problem, signature).sizes) > best->seconds)
+  // The fewer compiles are left, the more one must promise, so that small gains do not use them up.
+  if (best &&
+      best->seconds < (1 + 0.5 / compiles_left) * predicted_at(problem, schedule, Fit(problem, signature).sizes))
     return use(best->entry);
+  family.has_unlimited |= general.limits.empty();
   return compile(std::move(problem), std::move(schedule), family);
 }
 

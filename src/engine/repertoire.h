@@ -35,11 +35,17 @@ class Repertoire {
     std::map<Magnitudes, double> predicted_seconds = {};
   };
 
+  struct Search {
+    Magnitudes magnitudes;
+    SizeLimits limits;
+  };
+
   /// Calls of one kind.
   struct Family {
     SizeHistory history;
-    std::vector<Magnitudes> searched = {};
+    std::vector<Search> searched = {};
     int compiles = 0;
+    bool has_unlimited = false;
   };
 
   struct Choice {
@@ -50,7 +56,7 @@ class Repertoire {
   [[nodiscard]] Family& family_of(const Signature& signature);
   [[nodiscard]] std::optional<Choice> best_that_fits(const Signature& signature, const Problem& exact);
   [[nodiscard]] std::optional<Executor> general_executor(const Problem& exact, const Signature& signature,
-                                                         const Signature& general, Family& family);
+                                                         Signature general, Family& family);
   [[nodiscard]] std::optional<Executor> tuned_general_executor(const Problem& exact, const Signature& signature,
                                                                Family& family);
   [[nodiscard]] std::list<Entry>::iterator entry_for(const Problem& problem);

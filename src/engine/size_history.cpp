@@ -43,12 +43,20 @@ bool SizeHistory::is_about(const Signature& signature) const {
 }
 
 Signature SizeHistory::generalize(Signature signature) {
+  ++calls_;
+  bool any_varies = false;
+  for (std::size_t input = 0; input < inputs_.size(); ++input) {
+    for (std::size_t axis = 0; axis < inputs_[input].size(); ++axis)
+      any_varies |= has_varied(inputs_[input][axis].sizes, signature.inputs[input].shape[axis]);
+  }
   for (std::size_t input = 0; input < inputs_.size(); ++input) {
     Spec& spec = signature.inputs[input];
     std::set<int> dynamic;
     for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
       Axis& seen = inputs_[input][axis];
-      if (has_varied(seen.sizes, spec.shape[axis])) dynamic.insert(static_cast<int>(axis));
+      // A size that was new in most calls would soon follow the first, and cost a compile for each value until then.
+      seen.varies |= seen.sizes.size() > most_fixed_values || (any_varies && 2 * seen.sizes.size() > calls_);
+      if (seen.varies) dynamic.insert(static_cast<int>(axis));
       if (skips_elements(spec, axis) && has_varied(seen.strides, spec.strides[axis]))
         dynamic.insert(innermost_axis(spec));
     }

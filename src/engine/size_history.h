@@ -1,4 +1,5 @@
 #pragma once
+#include <cstddef>
 #include <cstdint>
 #include <set>
 #include <vector>
@@ -22,8 +23,10 @@ class SizeHistory {
   struct Axis {
     std::set<std::int64_t> sizes;
     std::set<std::int64_t> strides;  ///< Only those that skip elements.
+    bool varies = false;
   };
   Signature first_;
+  std::size_t calls_ = 0;
   std::vector<std::vector<Axis>> inputs_;
 };
 
