@@ -82,6 +82,15 @@ TEST(BlockedSums, NothingIsReducedFromAPartialResult) {
   EXPECT_THAT(plain.all<For>().front().counter.name(), testing::StartsWith("m"));
 }
 
+TEST(Followers, OneThatIsEmptyMayStillShareItsSumAmongTheLanes) {
+  constexpr std::string_view both = R"(def both(float(I,J) X, float(I,K,L) Z) -> (Y, S) {
+    Y(i,j) = X(i,j)
+    S(i,k) +=! Z(i,k,l)
+  })";
+  EXPECT_THAT(lowered(both, {floats({3, 8}), floats({3, 0, 8})}, "kernel Y\naxis j: lane 8\nalso S\naxis l: lane 8"),
+              HasSubstr("Y["));
+}
+
 TEST(CodeLength, IsLimitedWhereACCompilerWouldCrawl) {
   const Graph graph = graph_of("def f(double(N) X) -> Y { Y(i) = sigmoid(X(i)) }", {{{1 << 20}, DType::float64}});
   const Prepared prepared = prepare(graph, {});

@@ -28,6 +28,15 @@ TEST(UntunedForCpu, TinyMatricesFillTheLanesFromTheirBatch) {
   EXPECT_EQ(plan.kernels.front().threads(), 8);
 }
 
+TEST(UntunedForCpu, AStencilOfAnySizeIsFused) {
+  const Plan plan = untuned(R"(def f(float(H,W) X) -> (Y) {
+                                 Edge(y,x) = X(y,x) - X(y + 2,x + 1)
+                                 Y(y,x) +=! Edge(y + r,x + s) * Edge(y + r,x + s) where r in 0:3, s in 0:3
+                               })",
+                            {{.shape = {4000, 4000}, .dynamic = {0, 1}}});
+  EXPECT_EQ(plan.kernels.size(), 1);
+}
+
 TEST(UntunedForCpu, DoublesTakeHalfAsManyLanes) {
   const Plan plan = untuned("def f(double(N) X) -> (Y) { Y(i) = exp(X(i)) }", {{{1 << 20}, DType::float64}});
   EXPECT_EQ(plan.kernels.front().threads(), 8);

@@ -26,6 +26,12 @@ BlockedSums::BlockedSums(Builder& builder, TensorId leader) : builder_(builder),
   }
 }
 
+/// An empty axis takes a step too, in which the results are stored.
+Index BlockedSums::steps_along(const Index& axis) const {
+  const Split split = builder_.schedule.leader.split_of(axis.name());
+  return max(ceil_div(reach_of(axis, split), split.tile()), 1);
+}
+
 bool BlockedSums::is_pointwise(TensorId id) const {
   const Stage& stage = *builder_.graph[id].stage;
   return stage.axes == leader_.axes && !stage.scatter && builder_.stagings[id] == nullptr &&
@@ -35,9 +41,9 @@ bool BlockedSums::is_pointwise(TensorId id) const {
 /// All the reductions over an axis; or none, if anything could be misled by their partial results.
 std::vector<TensorId> BlockedSums::sums_over(const Index& axis, std::span<const TensorId> needed) const {
   constexpr std::int64_t most_steps = 1024;  // A longer chain of float additions would lose accuracy.
-  const Split split = builder_.schedule.leader.split_of(axis.name());
-  const Interval steps = ceil_div(reach_of(axis, split), split.tile()).bounds();
-  if (steps.low < 2 || steps.high > most_steps || std::ranges::count(leader_.axes, axis) > 0) return {};
+  const Index steps = steps_along(axis);
+  if (steps == 1 || typical(builder_.graph, steps) > most_steps || std::ranges::count(leader_.axes, axis) > 0)
+    return {};
 
   std::vector<TensorId> sums;
   std::set<TensorId> partial;
@@ -65,8 +71,7 @@ std::vector<TensorId> BlockedSums::sums_over(const Index& axis, std::span<const 
 
 void BlockedSums::open_loop(std::vector<ScopeId>& loops, BoundNest& nest) {
   if (sums_.empty()) return;
-  const Split split = nest.schedule.split_of(axis_.name());
-  const Point steps{ceil_div(reach_of(axis_, split), split.tile())};
+  const Point steps{steps_along(axis_)};
   nest.blocked_axis = axis_;
   nest.blocked_step = builder_.open_loops(loops, 0, std::span(&axis_, 1), steps, true).front();
 }

@@ -19,6 +19,7 @@ class BlockedSums {
 
  private:
   [[nodiscard]] std::vector<TensorId> sums_over(const Index& axis, std::span<const TensorId> needed) const;
+  [[nodiscard]] Index steps_along(const Index& axis) const;
   [[nodiscard]] bool is_pointwise(TensorId id) const;
 
   Builder& builder_;

@@ -27,7 +27,7 @@ Grid deal_rows(Builder& builder, ScopeId parent, std::span<std::int64_t> extents
 
   for (int dim = 0; dim < rank; ++dim) {
     const std::int64_t steps = ceil_div(extents[dim], unrolled[dim] * lanes[dim]);
-    const std::int64_t copies = ceil_div(extents[dim], steps * lanes[dim]);
+    const std::int64_t copies = steps == 0 ? 1 : ceil_div(extents[dim], steps * lanes[dim]);
     extents[dim] = steps * copies * lanes[dim];
     for (int copy = 0; copy < copies; ++copy) grid.offsets[dim].push_back(copy * lanes[dim]);
     if (steps == 1 && (dim + 1 < rank || grid.scope != parent)) continue;

@@ -50,7 +50,7 @@ Block assume(Block block, const Tests& holding) {
 class Peeler {
  public:
   /// The blocks of a cluster meet at barriers, so they must all take the same path.
-  explicit Peeler(const Kernel& kernel) {
+  Peeler(const Kernel& kernel, const Target& target) : kernel_(kernel), is_gpu_(target.is_gpu()) {
     const Index cluster = Index::variable("cluster", kernel.block.extent() / kernel.cluster_size);
     const Index block = cluster * kernel.cluster_size + Index::variable("rank", kernel.cluster_size);
     uniform_.insert((kernel.cluster_size == 1 ? kernel.block : cluster).atom()->hash);
@@ -114,12 +114,24 @@ class Peeler {
     return accepted;
   }
 
+  /// Its first step alone has no partial results to load. Its steps are few and long, so all need their loops peeled.
+  [[nodiscard]] bool is_blocked_sum(const For& loop) const {
+    if (is_gpu_) return false;
+    bool resumes = false;
+    const Guard has_begun = Guard().require(loop.counter - 1);
+    for_each_statement(loop.body, [&](const Statement& statement) {
+      const auto* load = statement.as<Load>();
+      resumes |= load != nullptr && kernel_.buffers[load->buffer].space == Space::shared && load->guard == has_begun;
+    });
+    return resumes;
+  }
+
   Block peel(For loop) {
     constexpr std::int64_t fewest_steps = 3;
     uniform_.insert(loop.counter.atom()->hash);
     StepRange inside{loop.begin, loop.end};
     Tests implied;
-    if (loop.counter.extent().bounds().high >= fewest_steps) {
+    if (loop.counter.extent().bounds().high >= fewest_steps && !is_blocked_sum(loop)) {
       implied = hoist(loop.body, [&](const Index& worst) {
         StepRange narrower = inside;
         if (!narrower.require(worst, loop.counter) ||
@@ -144,6 +156,8 @@ class Peeler {
     return parts;
   }
 
+  const Kernel& kernel_;
+  bool is_gpu_;
   std::set<std::uint64_t> uniform_;
   LeafFilter varies_ = [this](const Atom& leaf) { return !uniform_.contains(leaf.hash); };
 };
@@ -151,7 +165,7 @@ class Peeler {
 }  // namespace
 
 void peel_edges(Kernel& kernel, const PassContext& context) {
-  Peeler peeler(kernel);
+  Peeler peeler(kernel, context.target);
   peeler.peel_loops(kernel.body);
   if (context.schedule.split_edges) peeler.split_blocks(kernel.body);
 }

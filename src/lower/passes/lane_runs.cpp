@@ -19,6 +19,8 @@ std::vector<Register>& registers_of(Store& store) { return store.values; }
 class RunJoiner {
  public:
   explicit RunJoiner(const Kernel& kernel) : kernel_(kernel), lanes_(kernel.thread) {
+    constexpr int any_large_size = 1009;
+    for (const Index& symbol : kernel.symbols) lanes_.define(symbol, lanes_(any_large_size));
     for_each_statement(kernel.body, [&](const Statement& statement) {
       if (const auto* let = statement.as<Let>()) lanes_.define(let->variable, lanes_(let->value));
     });

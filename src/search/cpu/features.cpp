@@ -179,7 +179,9 @@ class Counter {
     constexpr bool is_store = std::is_same_v<Kind, Store>;
     const Buffer& buffer = kernel_.buffers[it.buffer];
     if (buffer.space == Space::parameter) return {};
-    const Index part = it.offset.variable_part();
+    // Rows whose length is a symbol must differ by constants too, to count as one stream.
+    const Index offset = graph_.symbols.empty() ? it.offset : plain(it.offset);
+    const Index part = offset.variable_part();
     const auto [place, is_new] = body.patterns.try_emplace(mix(part.hash(), 2 * it.buffer + is_store));
     Pattern& pattern = place->second;
     Stream& stream = pattern.stream;
@@ -193,7 +195,7 @@ class Counter {
       pattern.offsets = lanes_(stream.offset);
     }
     for (size_t element = 0; element < elements; ++element)
-      stream.constants.insert(it.offset.offset() + static_cast<int>(element));
+      stream.constants.insert(offset.offset() + static_cast<int>(element));
 
     const int lanes = kernel_.threads();
     const Access kind{std::span(pattern.offsets).first(lanes), static_cast<int>(elements),
@@ -202,7 +204,7 @@ class Counter {
                                             return term.coefficient % lanes == 0 ||
                                                    term.atom->hash == kernel_.thread.atom()->hash;
                                           }) &&
-                          it.offset.offset() % lanes == 0,
+                          offset.offset() % lanes == 0,
                       variance_.varies(it.guard), stream.is_gather};
     const std::uint64_t key = mix(elements, 2 * kind.is_aligned + kind.is_masked);
     if (std::exchange(pattern.key, key) != key)

@@ -175,8 +175,8 @@ class LeaderSampler : NestSampler {
   /// Packs a long reduction's operands a piece at a time, for a tile of a few hundred points each way.
   bool block_reduction(const std::vector<const KernelSpace::Stageable*>& packed) {
     const std::int64_t piece = space_.target.l1_bytes / dice_.pick({96, 192, 384});  // A few vectors of each term fit.
-    const AxisUse* inner =
-        choose([&](const AxisUse& axis) { return !axis.is_output && axis.extent >= 4 * piece ? 1 : 0; });
+    const AxisUse* inner = choose(
+        [&](const AxisUse& axis) { return !axis.is_output && (axis.extent >= 4 * piece || !axis.is_fixed) ? 1 : 0; });
     if (inner == nullptr) return false;
     split(*inner)[Level::serial] = snug(rest(*inner), piece / split(*inner).tile());
     for (const KernelSpace::Stageable& tensor : space_.stageable) {
