@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "lower/lowered.h"
 #include "support/errors.h"
 
@@ -154,7 +156,8 @@ TEST(TensorCores, APlainProductSkipsMaskedSteps) {
     const std::string source =
         "def f(bfloat16(M,K) X, bfloat16(N,K) W) -> Y { Y(m,n) +=! (" + mask + " ? X(m,k) : 0) * W(n,k) }";
     for (const std::string settings : {"mma", "depth 3, mma", "depth 2, wgmma", "depth 2, wgmma, tma"}) {
-      const std::vector loops = Lowered(source, inputs, "\nkernel Y: " + settings + splits, 0.1).all<For>();
+      const std::vector loops =
+          Lowered(source, inputs, fmt::format("\nkernel Y: {}{}", settings, splits), 0.1).all<For>();
       EXPECT_FALSE(loops.back().begin.constant() && loops.back().end.constant()) << mask << ": " << settings;
     }
   }
