@@ -90,7 +90,7 @@ std::string Function::show(std::string_view stage, Values inputs, Values outputs
   const Plan plan = lower(problem.graph, schedule, problem.target);
   if (stage == "schedule") return to_string(schedule);
   if (stage == "explain") return explain(problem.graph, schedule, problem.target);
-  if (stage == "features") return export_features(problem.graph, schedule, problem.target);
+  if (stage == "features") return export_features(plan, problem.graph);
   return stage == "plan" ? to_string(plan) : emit(plan);
 }
 

@@ -5,6 +5,7 @@
 
 #include "search/cpu/core.h"
 #include "search/instructions.h"
+#include "search/network.h"
 
 namespace ricci {
 namespace {
@@ -122,8 +123,16 @@ Estimate estimate_for_cpu(const Features& features, const Target& target) {
 
 }  // namespace
 
+Estimate analytic_estimate(const Features& features, const Target& target) {
+  Estimate estimate = target.is_gpu() ? estimate_for_gpu(features, target) : estimate_for_cpu(features, target);
+  estimate.analytic_seconds = estimate.seconds;
+  return estimate;
+}
+
 Estimate estimate(const Features& features, const Target& target) {
-  return target.is_gpu() ? estimate_for_gpu(features, target) : estimate_for_cpu(features, target);
+  Estimate estimate = analytic_estimate(features, target);
+  if (target.is_gpu()) estimate.seconds *= learned_factor(network_inputs(features, estimate, target));
+  return estimate;
 }
 
 std::vector<std::pair<std::string_view, double>> named_numbers(const Features& features, const Estimate& estimate) {
@@ -158,6 +167,7 @@ std::vector<std::pair<std::string_view, double>> named_numbers(const Features& f
           {"cache_seconds", estimate.cache},
           {"memory_seconds", estimate.memory},
           {"latency_seconds", estimate.latency},
+          {"analytic_seconds", estimate.analytic_seconds},
           {"seconds", estimate.seconds}};
 }
 

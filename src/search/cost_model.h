@@ -10,12 +10,14 @@ struct Estimate {
   double cache = 0;
   double memory = 0;
   double latency = 0;
-  double seconds = 0;
+  double analytic_seconds = 0;
+  double seconds = 0;    ///< On a GPU, with the learned correction.
   double registers = 0;  ///< For each thread, within the cap.
   double spilled = 0;
   double resident_blocks = 0;  ///< On one multiprocessor.
 };
 
+[[nodiscard]] Estimate analytic_estimate(const Features& features, const Target& target);
 [[nodiscard]] Estimate estimate(const Features& features, const Target& target);
 
 /// The numbers above, by name.

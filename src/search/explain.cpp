@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -6,6 +7,7 @@
 #include "lower/legality.h"
 #include "lower/lower.h"
 #include "search/cost_model.h"
+#include "search/network.h"
 #include "search/search.h"
 
 namespace ricci {
@@ -58,13 +60,16 @@ double predicted_seconds(const Plan& plan, const Graph& graph) {
   return seconds;
 }
 
-std::string export_features(const Graph& graph, const Schedule& schedule, const Target& target) {
+std::string export_features(const Plan& plan, const Graph& graph) {
   std::string text;
-  for (const Kernel& kernel : lower(graph, schedule, target).kernels) {
-    const Features features = features_of(kernel, graph, target);
+  for (const Kernel& kernel : plan.kernels) {
+    const Features features = features_of(kernel, graph, plan.target);
+    const Estimate expected = estimate(features, plan.target);
     text += fmt::format(R"({{"kernel": "{}")", kernel.name);
-    for (const auto& [name, value] : named_numbers(features, estimate(features, target)))
+    for (const auto& [name, value] : named_numbers(features, expected))
       text += fmt::format(R"(, "{}": {:.6g})", name, value);
+    if (plan.target.is_gpu())
+      text += fmt::format(R"(, "inputs": [{}])", fmt::join(network_inputs(features, expected, plan.target), ", "));
     text += "}\n";
   }
   return text;

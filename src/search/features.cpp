@@ -70,6 +70,9 @@ class Counter {
                       .latency = tally.latency};
     features.stalls = stalls;
     features.imbalance = imbalance_;
+    features.events = events_;
+    features.events.bytes_per_load /= events_.loads + events_.copies + 0.01;
+    features.events.addresses = static_cast<double>(most_addresses_);
     features.producer_threads = kernel_.producer_threads;
     features.body_registers = kernel_.body_registers;
     features.registers = live_registers(kernel_) + std::min(static_cast<double>(most_addresses_), 20.0);
@@ -251,6 +254,19 @@ class Counter {
                                std::clamp(std::max(bytes_in(graph_, buffer) / largest, 1 / waves), 0.0, 1.0);
   }
 
+  void note_access(const AccessKind& kind, BufferId buffer, const Guard& guard, size_t elements, bool is_store) {
+    events_.guards += guard.always_holds() ? 0 : runs_;
+    if (kind.stream == nullptr) {
+      events_.shared_accesses += runs_;
+      return;
+    }
+    (is_store ? events_.stores : events_.loads) += runs_;
+    (is_store ? events_.store_passes : events_.load_passes) += runs_ * kind.passes;
+    events_.gathers += kind.stream->is_gather ? runs_ : 0;
+    if (!is_store)
+      events_.bytes_per_load += runs_ * static_cast<double>(elements) * bytes_of(kernel_.buffers[buffer].dtype);
+  }
+
   double count_access(BufferId buffer, const Index& offset, const Guard& guard, size_t elements, bool is_store,
                       Tally& tally) {
     if (kernel_.buffers[buffer].space == Space::parameter) return 0;
@@ -259,6 +275,7 @@ class Counter {
     count_guard(guard, tally);
     tally.work.issued += 1;
     (kind.stream != nullptr ? tally.work.cached : tally.work.shared) += kind.passes;
+    note_access(kind, buffer, guard, elements, is_store);
     if (kind.stream == nullptr) return kind.latency;
     kind.stream->constants.insert(offset.offset());
     kind.stream->requested += kind.sectors * timing::sector_bytes * runs_;
@@ -301,6 +318,7 @@ class Counter {
       return;
     }
     count_access(store.buffer, store.offset, store.guard, store.values.size(), true, tally);
+    events_.merges += store.merge != Reducer::none ? runs_ : 0;
     count_conversion(store.buffer, store.values.size(), 0.5, tally);
     if (store.merge != Reducer::none)
       kind_of(store.buffer, store.offset, static_cast<int>(store.values.size()), true).stream->cost = 2;
@@ -312,16 +330,20 @@ class Counter {
     kind_of(copy.source, copy.source_offset, copy.elements, false).stream->bypasses_cache =
         copy.elements * bytes_of(kernel_.buffers[copy.source].dtype) == 16;
     count_access(copy.target, copy.target_offset, {}, copy.elements, true, tally);
+    events_.copies += runs_;
+    events_.loads -= runs_;
   }
 
   void count(const Shuffle& /*shuffle*/, const Statement& statement, Tally& tally) {
     tally.work.add({.issued = 1, .shared = 1}, 1);
+    events_.shuffles += runs_;
     flow(statement, timing::shared);
   }
 
   void count(const Barrier& barrier, const Statement& /*statement*/, Tally& tally) {
     tally.work.add({.issued = 1, .barriers = 1}, 1);
     stalls_ += runs_ * std::exchange(unmet_, 0);
+    events_.cluster_barriers += barrier.cluster ? runs_ : 0;
     wait(barrier.cluster ? 2 * timing::cache : timing::barrier);
   }
 
@@ -352,6 +374,8 @@ class Counter {
       tally.work.add(
           {.issued = 2, .matrix = 16 * 16 * std::max(columns, 32.0), .shared = columns / 16 + (step.a ? 4 : 0)}, 1);
     tally.statements += static_cast<double>(product.steps.size()) * 3;
+    events_.products += runs_;
+    events_.product_columns = std::max(events_.product_columns, columns);
     wait(4 * timing::shared);
   }
 
@@ -372,6 +396,7 @@ class Counter {
     bytes *= std::max(1.0, least_row_bytes / (map.box.back() * bytes_of(kernel_.buffers[map.buffer].dtype)));
     stream.requested += bytes * runs_ * target_.lanes / kernel_.threads();
     stream.bypasses_cache = true;
+    events_.boxes += runs_;
     // Neighbouring multiprocessors share some of these requests, but a row that straddles two lines makes two.
     const std::int64_t pitch =
         map.strides.size() > 1 ? fixed(map.strides.rbegin()[1]).offset() * bytes_of(kernel_.buffers[map.buffer].dtype)
@@ -417,9 +442,18 @@ class Counter {
     is_pipelined_ =
         !loop.body.empty() && loop.body.front().defines_variable() && std::ranges::any_of(loop.body, is_fill);
     ++visits_;
+    const Events before = events_;
     const Tally step = walk(loop.body);
     ++visits_;
     const double copies = std::clamp<double>(loop.unroll, 1, std::max(trips, 1.0));
+    if (events_.steps == before.steps && runs_ * step.work.issued > hottest_) {
+      hottest_ = runs_ * step.work.issued;
+      events_.hot_statements = step.statements * copies;
+      events_.hot_trips = trips / copies;
+      events_.hot_loads = (events_.loads - before.loads) / runs_ * copies;
+    }
+    events_.steps += runs_ / copies;
+    if (is_pipelined_) events_.steps_ahead = std::max<double>(events_.steps_ahead, steps_ahead_);
     double latency = step.latency -
                      (step.work.barriers > 0 ? 0 : step.waiting * (1 - 1 / std::sqrt(copies * std::min(copies, 2.0))));
     if (is_pipelined_) latency = std::max(latency, timing::memory / steps_ahead_ - step.work.issued * timing::issue);
@@ -444,6 +478,7 @@ class Counter {
 
   void count(const If& branch, const Statement& statement, Tally& tally) {
     count_guard(branch.guard, tally);
+    events_.branches += runs_;
     const LeafFilter is_per_thread = [&](const Atom& leaf) { return per_thread_.contains(leaf.hash); };
     const bool is_by_thread =
         std::ranges::all_of(branch.guard.tests(), [&](const Index& test) { return mentions(test, is_per_thread); });
@@ -497,6 +532,8 @@ class Counter {
   std::vector<double> ready_;
   std::vector<const Index*> sources_;  // The address from which each register's value last came.
   std::unordered_map<std::uint64_t, double> from_data_;
+  Events events_;
+  double hottest_ = 0;
   double clock_ = 0;
   double start_ = 0;
   double waited_ = 0;

@@ -19,6 +19,38 @@ struct Work {
   void add(const Work& more, double times);
 };
 
+/// Finer counts, which only the learned model uses. Most are for a typical thread of a GPU.
+struct Events {
+  double loads = 0;  ///< From global memory.
+  double gathers = 0;
+  double load_passes = 0;
+  double bytes_per_load = 0;
+  double stores = 0;
+  double store_passes = 0;
+  double merges = 0;  ///< Stores that are atomic.
+  double shared_accesses = 0;
+  double copies = 0;
+  double boxes = 0;  ///< That the copy engine brings.
+  double shuffles = 0;
+  double guards = 0;
+  double branches = 0;
+  double steps = 0;  ///< Of all loops, once they are unrolled.
+  double cluster_barriers = 0;
+  double products = 0;  ///< Waits for a warp group's tensor cores.
+  double product_columns = 0;
+  double steps_ahead = 0;  ///< Of the deepest pipeline.
+  double addresses = 0;    ///< In use at once.
+
+  /// Of the inner loop that issues the most.
+  double hot_statements = 0;
+  double hot_trips = 0;
+  double hot_loads = 0;
+
+  double stored_share = 0;  ///< Of the bytes that a block moves.
+  double cached_bytes = 0;  ///< That a block reads through the first-level cache.
+  double scattered = 0;     ///< How far main memory is read in short pieces.
+};
+
 /// All that the cost model knows about a kernel, counted from its statements.
 struct Features {
   double blocks = 0;
@@ -38,6 +70,7 @@ struct Features {
   double imbalance = 0;     ///< How much longer than the typical block the longest runs, as a share.
   double block_bytes = 0;   ///< That one block moves between the first-level cache and the second.
   double memory_bytes = 0;  ///< That the whole grid moves to and from main memory.
+  Events events;
 };
 
 [[nodiscard]] Features features_of(const Kernel& kernel, const Graph& graph, const Target& target);

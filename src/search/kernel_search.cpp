@@ -69,7 +69,10 @@ std::vector<double> traits_of(const KernelSpace& space, const KernelSchedule& sc
 
 }  // namespace
 
-double KernelSearch::Candidate::seconds() const { return measured.value_or(predicted * std::exp(belief.mean)); }
+double KernelSearch::Candidate::seconds() const {
+  constexpr double compile_handicap = 1e-5;  // Long code must earn the wait for its compile.
+  return measured.value_or(predicted * std::exp(belief.mean) * (1 + compile_handicap * statements));
+}
 
 std::optional<KernelSearch::Candidate> KernelSearch::weigh(KernelSchedule schedule) const {
   try {
@@ -202,7 +205,7 @@ const KernelSearch::Candidate* KernelSearch::best() const {
 
 std::vector<KernelSchedule> KernelSearch::propose(int count) {
   update_beliefs();
-  constexpr double compile_handicap = 2e-5;  // Long code takes the time of several other candidates.
+  constexpr double compile_handicap = 1e-5;  // Long code takes the time of several other candidates.
   std::vector<std::pair<double, Candidate*>> hopes;
   for (Candidate& candidate : candidates_) {
     if (!candidate.was_proposed)

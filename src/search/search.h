@@ -31,7 +31,7 @@ struct Plan;
 [[nodiscard]] double predicted_seconds(const Plan& plan, const Graph& graph);
 
 /// What the cost model counts and predicts for each kernel, as one JSON object a line.
-[[nodiscard]] std::string export_features(const Graph& graph, const Schedule& schedule, const Target& target);
+[[nodiscard]] std::string export_features(const Plan& plan, const Graph& graph);
 
 /// What was fused, where each tensor lives, and what the cost model expects.
 [[nodiscard]] std::string explain(const Graph& graph, const Schedule& schedule, const Target& target);

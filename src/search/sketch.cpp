@@ -104,7 +104,8 @@ class Sketcher {
     features_.registers += 10;
     features_.longest = features_.work.issued;
     features_.latency += timing::memory + waiting_;
-    sketch_.seconds = target_.is_gpu() ? estimate(features_, target_).seconds : cpu::rough_seconds(features_, target_);
+    sketch_.seconds =
+        target_.is_gpu() ? analytic_estimate(features_, target_).seconds : cpu::rough_seconds(features_, target_);
     return sketch_;
   }
 

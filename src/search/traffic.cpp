@@ -84,6 +84,9 @@ void add_traffic(const Kernel& kernel, const Graph& graph, const Target& target,
     features.block_bytes +=
         stream.cost * (is_cached ? std::min(requested, distinct * (stays ? 1 : stream.repeats)) : requested);
 
+    if (stream.is_store) features.events.stored_share += stream.cost * requested;
+    if (is_cached) features.events.cached_bytes += distinct;
+
     Demand& demand = demands[stream.buffer];
     const Spans in_wave = spans_in_wave(graph, stream, grid, wave);
     demand.by_blocks += distinct * features.blocks;
@@ -107,7 +110,10 @@ void add_traffic(const Kernel& kernel, const Graph& graph, const Target& target,
     features.memory_bytes +=
         once * (1 + 0.15 * demands[id].scattered) + 0.5 * missing * std::max(demands[id].by_waves - once, 0.0);
     range += demands[id].gathered_from;
+    features.events.scattered += once * demands[id].scattered;
   }
+  features.events.scattered /= features.memory_bytes + 1;
+  features.events.stored_share /= features.block_bytes + 1;
   // Gathers hit in the cache as often as what they range over fits. Each half of it keeps its own copy.
   features.memory_bytes += gathered * std::max(0.0, 1 - 0.6 * cache / range);
 }
