@@ -13,7 +13,7 @@ std::string emit(const Plan& plan) {
 }
 
 std::vector<std::string> compiler_flags(const Target& target) {
-  if (target.is_gpu()) return {"--fmad=false", "-minimal"};
+  if (target.is_gpu()) return {"--fmad=false", "-minimal", "--disable-warnings"};
   std::vector<std::string> flags{"-std=gnu11",           "-O2",
                                  "-ffp-contract=off",    "-fno-math-errno",
                                  "-fno-strict-aliasing", "-fno-tree-vectorize",

@@ -19,7 +19,8 @@ namespace ricci {
 void store_tuned_schedule(const Problem& problem, const Schedule& schedule, double seconds, bool keep_faster);
 
 /// The cost model's choice, through the disk cache.
-[[nodiscard]] Schedule modelled_schedule(const Problem& problem);
+/// If it `will_run` as it is, ptxas's report has a say.
+[[nodiscard]] Schedule modelled_schedule(const Problem& problem, bool will_run);
 
 /// The schedule in `text`; without one, the tuned schedule or else the cost model's.
 [[nodiscard]] Schedule schedule_for(const Problem& problem, const std::string& text = {});

@@ -13,10 +13,8 @@ constexpr double broad = 0.25 * 0.25;
 constexpr double narrow = 0.1 * 0.1;
 
 double covariance(std::span<const double> a, std::span<const double> b) {
-  double squares = 0;
-  for (size_t at = 0; at < a.size(); ++at) squares += (a[at] - b[at]) * (a[at] - b[at]);
-  const double distance = std::sqrt(squares);
-  return bias + broad * (1 + distance / 2) * std::exp(-distance / 2) + narrow * std::exp(-distance);
+  const double apart = distance(a, b);
+  return bias + broad * (1 + apart / 2) * std::exp(-apart / 2) + narrow * std::exp(-apart);
 }
 
 double dot(std::span<const double> a, std::span<const double> b) {
@@ -24,6 +22,12 @@ double dot(std::span<const double> a, std::span<const double> b) {
 }
 
 }  // namespace
+
+double distance(std::span<const double> a, std::span<const double> b) {
+  double squares = 0;
+  for (size_t at = 0; at < a.size(); ++at) squares += (a[at] - b[at]) * (a[at] - b[at]);
+  return std::sqrt(squares);
+}
 
 std::vector<double> Correction::whitened_similarities(std::span<const double> traits) const {
   std::vector<double> row;

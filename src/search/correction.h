@@ -4,6 +4,9 @@
 
 namespace ricci {
 
+/// Between two schedules' traits.
+[[nodiscard]] double distance(std::span<const double> a, std::span<const double> b);
+
 /// Learns how far the cost model is out, from a few hundred timings of one kernel's schedules:
 /// a Gaussian process over their traits, on the logarithm of measured over predicted time.
 class Correction {

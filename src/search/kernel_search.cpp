@@ -85,11 +85,16 @@ std::optional<KernelSearch::Candidate> KernelSearch::weigh(KernelSchedule schedu
     if (std::ranges::any_of(schedule.staged, is_unread)) return std::nullopt;
     const Features features = features_of(kernel, space.prepared.graph, space.target);
     const Estimate expected = estimate(features, space.target);
+    if (space.target.is_gpu() && features.statements > 1.5 * static_cast<double>(most_operations)) return std::nullopt;
+    // A search seeks out the flukes of either model, so the analytic one keeps a say.
+    constexpr double trust = 0.75;
+    const double together = std::min(expected.resident_blocks, std::ceil(features.blocks / space.target.cores));
     Candidate candidate{{},
-                        expected.seconds,
+                        std::pow(expected.seconds, trust) * std::pow(expected.analytic_seconds, 1 - trust),
                         traits_of(space, schedule, features, expected),
                         structure_of(space, schedule),
-                        features.statements};
+                        features.statements,
+                        65536 / (kernel.launched_threads() * std::ceil(0.6 * together + 1e-9))};
     candidate.belief = correction_(candidate.traits);
     candidate.schedule = std::move(schedule);
     return candidate;
@@ -216,9 +221,7 @@ std::vector<KernelSchedule> KernelSearch::propose(int count) {
   // Timing a schedule tells much about its close neighbours, so it takes away their benefit of the doubt.
   const auto discount_around = [&](const Candidate& timed) {
     for (auto& [hope, other] : hopes) {
-      const double squares = std::transform_reduce(timed.traits.begin(), timed.traits.end(), other->traits.begin(), 0.0,
-                                                   std::plus(), [](double a, double b) { return (a - b) * (a - b); });
-      hope += 0.7 * other->belief.spread * std::exp(-std::sqrt(squares) * 1.2);
+      hope += 0.7 * other->belief.spread * std::exp(-1.2 * distance(timed.traits, other->traits));
     }
   };
   constexpr size_t shortlist = 1500;
@@ -237,6 +240,15 @@ std::vector<KernelSchedule> KernelSearch::propose(int count) {
     discount_around(candidate);
   }
   return proposals;
+}
+
+double KernelSearch::note_registers(int registers, int spilled_bytes) {
+  const Candidate& compiled = *best();
+  const double factor =
+      (1 + std::min(spilled_bytes / 400.0, 2.0)) * (registers > compiled.tolerable_registers ? 1.12 : 1);
+  for (Candidate& other : candidates_)
+    other.predicted *= std::pow(factor, std::exp(-distance(compiled.traits, other.traits)));
+  return factor;
 }
 
 void KernelSearch::observe(const KernelSchedule& schedule, double seconds) {

@@ -17,6 +17,7 @@ class KernelSearch {
     std::vector<double> traits;  ///< Schedules that are close in these should be mispredicted alike.
     std::uint64_t structure;
     double statements;
+    double tolerable_registers;  ///< With more, far fewer blocks would run at once than was predicted.
     Correction::Belief belief = {};
     std::optional<double> measured = {};
     bool was_proposed = false;
@@ -38,6 +39,9 @@ class KernelSearch {
   [[nodiscard]] const Candidate* best() const;
   /// Schedules worth timing that were not proposed before: the best by an optimistic guess, and unlike one another.
   [[nodiscard]] std::vector<KernelSchedule> propose(int count);
+  /// Raises the prediction for the best schedule, and less so for its like, if ptxas found it short of registers.
+  /// Gives the factor.
+  double note_registers(int registers, int spilled_bytes);
   /// Infinity stands for a failure.
   void observe(const KernelSchedule& schedule, double seconds);
 

@@ -9,6 +9,7 @@
 #include "graph/rewrite/rewrite.h"
 #include "graph/rewrite/stages.h"
 #include "lower/legality.h"
+#include "ricci/error.h"
 #include "search/partition.h"
 
 namespace ricci {
@@ -96,17 +97,32 @@ class Search {
     if (work < 1e6) effort = work < 1e4 ? 8 : 32;
     survey(graph_.size() > 32 ? effort / 4 : effort * 3 / 4, 1);
     if (partitions.empty()) return plain_schedule(graph_, target_);
-    constexpr int rounds = 6;
-    for (int round = 0; round < rounds; ++round) {
-      const auto hope = [&](const Partition& partition) {
-        return partition.hope(std::max(0.0, 1 - 1.5 * round / rounds));
-      };
-      if (round == rounds / 2) share_findings();
+    std::vector<double> progress;
+    for (int round = 0; !has_settled(progress); ++round) {
+      const auto hope = [&](const Partition& partition) { return partition.hope(std::max(0.0, 1 - round / 4.0)); };
+      if (round == 3) share_findings();
       const int samples = round < 2 ? effort / 2 : 0;
       deepen(*std::ranges::min_element(partitions, {}, hope), samples, effort - samples);
+      sort();
+      progress.push_back(partitions.front().seconds());
     }
-    sort();
     return partitions.front().best();
+  }
+
+  /// Compiles the choice, and chooses again while that brings bad news.
+  Schedule confirm(const Inspector& inspect) {
+    constexpr int most_compiles = 3;
+    std::pair best{HUGE_VAL, partitions.front().best()};
+    for (int compiles = 0; compiles < most_compiles; ++compiles) {
+      const Partition& partition = partitions.front();
+      const Schedule schedule = partition.best();
+      const double expected = partition.seconds();
+      const double seconds = expected * surprise_in(partition, inspect);
+      if (seconds < best.first) best = {seconds, schedule};
+      sort();
+      if (best.first < 1.03 * partitions.front().seconds()) break;
+    }
+    return best.second;
   }
 
   /// Gives each of a partition's kernels a share of so many schedules, by its share of the time.
@@ -145,6 +161,35 @@ class Search {
   std::vector<Partition> partitions;
 
  private:
+  /// A search goes on while it gains, and longer where there is much to gain.
+  [[nodiscard]] bool has_settled(std::span<const double> progress) const {
+    const size_t most_rounds = target_.is_gpu() && graph_.size() <= 32 ? 16 : 6;
+    const bool is_far = partitions.front().seconds() - 1.2 * partitions.front().bound() > 5e-6;
+    const size_t patience = is_far ? 4 : 2;
+    return progress.size() == most_rounds ||
+           (progress.size() > patience + 1 && progress.back() > 0.99 * progress[progress.size() - 1 - patience]);
+  }
+
+  /// The factor by which the best schedule looks slower once it is compiled.
+  static double surprise_in(const Partition& partition, const Inspector& inspect) {
+    constexpr Compiled hopeless{255, 1 << 20};
+    std::vector<Compiled> reports(partition.kernels.size(), hopeless);
+    double factor = 0;
+    try {
+      reports = inspect(partition.best());
+    } catch (const Error&) {
+      factor = HUGE_VAL;
+    }
+    if (reports.size() != partition.kernels.size()) return 1;  // Some kernel has nothing to do.
+    const double total = partition.seconds() / partition.handicap;
+    for (size_t at = 0; at < reports.size(); ++at) {
+      KernelSearch& kernel = *partition.kernels[at];
+      const double share = kernel.best()->seconds() / total;
+      factor += share * kernel.note_registers(reports[at].registers, reports[at].spilled_bytes);
+    }
+    return reports.empty() ? 1 : factor;
+  }
+
   std::vector<Rewrites> variants() {
     std::vector<Rewrites> list;
     const Graph& usual = partitioner_for(usual_rewrites).prepared.graph;
@@ -189,7 +234,11 @@ Schedule plain_schedule(const Graph& graph, const Target& target) {
   return schedule;
 }
 
-Schedule choose_schedule(const Graph& graph, const Target& target) { return Search(graph, target).choose(); }
+Schedule choose_schedule(const Graph& graph, const Target& target, const Inspector& inspect) {
+  Search search(graph, target);
+  Schedule chosen = search.choose();
+  return inspect && !search.partitions.empty() ? search.confirm(inspect) : chosen;
+}
 
 std::string describe_search(const Graph& graph, const Target& target) {
   Search search(graph, target);

@@ -1,4 +1,5 @@
 #pragma once
+#include <functional>
 #include <memory>
 #include <random>
 
@@ -13,8 +14,17 @@ struct Plan;
 /// A schedule that is legal for any graph: every reduction has a kernel of its own, and nothing is staged.
 [[nodiscard]] Schedule plain_schedule(const Graph& graph, const Target& target);
 
+/// What the back-end compiler made of one kernel.
+struct Compiled {
+  int registers;
+  int spilled_bytes;
+};
+/// Compiles a schedule's kernels, or throws.
+using Inspector = std::function<std::vector<Compiled>(const Schedule&)>;
+
 /// The cost model's best schedule. It measures nothing, and always gives the same answer.
-[[nodiscard]] Schedule choose_schedule(const Graph& graph, const Target& target);
+/// With an inspector, a choice that takes far more registers than was expected gives way to the next.
+[[nodiscard]] Schedule choose_schedule(const Graph& graph, const Target& target, const Inspector& inspect = {});
 
 /// How many schedules that choice weighs, and how many it passes over for each reason.
 [[nodiscard]] std::string describe_search(const Graph& graph, const Target& target);

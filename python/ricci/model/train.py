@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from ricci.model.samples import Numbers, Samples
 
-TEACHERS = 4
-TEACHER_WIDTHS = 128, 64
+TEACHERS = 6
+TEACHER_WIDTHS = 192, 96
 STUDENT_WIDTHS = 96, 48
 PROGRAMS_IN_A_BATCH = 16
-STEPS = 2000
-NOISE = 0.2  # On the inputs, in standard deviations: the search will find any sharp feature that is a fluke.
-CALIBRATION = 0.35  # The weight of the time itself, beside that of its difference from the program's other schedules.
+STEPS = 3000
+NOISE = 0.15  # On the inputs, in standard deviations: the search will find any sharp feature that is a fluke.
+CALIBRATION = 0.25  # The weight of the time itself, beside that of its difference from the program's other schedules.
 CAUTION = 1.0  # Where the teachers disagree, the student adds this many of their standard deviations.
 
 

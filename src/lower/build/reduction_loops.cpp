@@ -29,7 +29,12 @@ ReductionLoops::ReductionLoops(Evaluator& evaluator, TensorId id, ScopeId parent
   serials = builder.open_loops(loops_, parent, axes, serials, false);
   for (size_t at = 0; at < axes.size(); ++at)
     first_.push_back(evaluator.nest.first_point(splits_[at], steps[at], serials[at]));
-  if (!loops_.empty()) flow_.scopes[loops_.back()].loop->unroll = evaluator.nest.schedule.unroll;
+  if (!loops_.empty()) {
+    // Once a mask has narrowed its range, the back-end compiler cannot see how short a loop is.
+    For& innermost = *flow_.scopes[loops_.back()].loop;
+    const std::int64_t most_steps = std::max<std::int64_t>(innermost.counter.extent().bounds().high, 1);
+    innermost.unroll = static_cast<int>(std::min<std::int64_t>(evaluator.nest.schedule.unroll, most_steps));
+  }
   cut_into_runs(id);
   for (size_t at = 1; at < loops_.size(); ++at) flow_.scopes[loops_[at - 1]].inner.push_back(loops_[at]);
 }
