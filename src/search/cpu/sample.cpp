@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <ranges>
 
 #include "search/cpu/core.h"
@@ -63,11 +64,13 @@ class NestSampler {
     }
   }
 
-  void tile_registers(Level level, const std::string& but = {}) {
+  void tile_registers(Level level, const std::string& spared_axis = {}) {
     double budget = dice_.pick({1, 2, 4, 8, 12, 16, 24, 24, 28}) * vector_registers(space_.target) / 32.0;
     for (int turn = 0; turn < 3 && budget >= 2; ++turn) {
       const AxisUse* axis = choose([&](const AxisUse& each) {
-        return each.is_output && split(each).unrolled() == 1 && each.name != but ? 0.05 + each.reuse + each.slides : 0;
+        return each.is_output && split(each).unrolled() == 1 && each.name != spared_axis
+                   ? 0.05 + each.reuse + each.slides
+                   : 0;
       });
       if (axis == nullptr) return;
       const double wanted =
