@@ -7,6 +7,7 @@ FUZZ_SECONDS ?= 600
 PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev \
            libgtest-dev libgmock-dev python3-dev python3-venv
 TEST_PACKAGES = gcc-aarch64-linux-gnu locales
+SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev
 LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19
 
 python = $(abspath $(VENV))/bin/python
@@ -17,8 +18,12 @@ on_gpu = $(if $(wildcard /dev/nvidiactl /dev/dxg),$(VENV)/gpu.installed)
 sources = $(shell find include src tests python examples cmake -name '*.cpp' -o -name '*.h')
 install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
   $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
+ctest = LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
+  ctest --output-on-failure --parallel $$(nproc)
+configure_sanitized = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python) \
+  -DRICCI_PYTHON=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
 
-.PHONY: demo test lint fuzz format packages configure module test-packages clean
+.PHONY: demo test test-sanitized lint fuzz format packages configure module test-packages clean
 
 demo: module $(on_gpu)
 	$(python) examples/demo.py
@@ -26,8 +31,7 @@ demo: module $(on_gpu)
 test: configure $(VENV)/test.installed $(on_gpu)
 	@$(call install_packages,$(TEST_PACKAGES))
 	cmake --build $(BUILD)
-	LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
-	  ctest --test-dir $(BUILD) --output-on-failure --parallel $$(nproc)
+	$(ctest) --test-dir $(BUILD)
 	$(python) -m pytest --numprocesses auto
 
 # clang-tidy gets a build folder of its own, since it can read only clang's precompiled headers.
@@ -41,10 +45,19 @@ lint: module $(VENV)/lint.installed
 	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python)
 	run-clang-tidy-19 -quiet -extra-arg=-Wno-deprecated-declarations -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
 
+# All the C++ tests under ASan and UBSan, with fewer random cases; then those that use threads under TSan.
+test-sanitized: $(VENV)/build.installed
+	@$(call install_packages,$(SANITIZER_PACKAGES) $(TEST_PACKAGES))
+	$(configure_sanitized) -B $(BUILD)/address -DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
+	cmake --build $(BUILD)/address --target test_programs
+	RICCI_RANDOM_CASES=20 $(ctest) --test-dir $(BUILD)/address --label-regex suite
+	$(configure_sanitized) -B $(BUILD)/thread -DCMAKE_CXX_FLAGS=-fsanitize=thread
+	cmake --build $(BUILD)/thread --target test_engine test_dispatch test_search
+	$(ctest) --test-dir $(BUILD)/thread --tests-regex '^(engine|dispatch|search)$$'
+
 fuzz: $(VENV)/build.installed
-	@$(call install_packages,clang-19 libclang-rt-19-dev)
-	cmake -S . -B $(BUILD)/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python) \
-	  -DRICCI_FUZZ=ON -DRICCI_PYTHON=OFF -DRICCI_TESTS=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+	@$(call install_packages,$(SANITIZER_PACKAGES))
+	$(configure_sanitized) -B $(BUILD)/fuzz -DRICCI_FUZZ=ON -DRICCI_TESTS=OFF
 	cmake --build $(BUILD)/fuzz --target fuzzers
 	tests/fuzz/run $(BUILD)/fuzz $(FUZZ_SECONDS)
 

@@ -2,6 +2,7 @@
 find_package(GTest REQUIRED)
 add_compile_options($<$<CONFIG:Release>:-O0>)  # They take far longer to optimise than to run.
 
+add_custom_target(test_programs)
 foreach(suite IN LISTS layers ITEMS random)
   file(GLOB sources CONFIGURE_DEPENDS ${suite}/*.cpp)
   if(NOT sources)
@@ -17,6 +18,8 @@ foreach(suite IN LISTS layers ITEMS random)
   endif()
   precompile(test_${suite} precompiled_for_tests.h)
   add_test(NAME ${suite} COMMAND test_${suite} WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
+  set_tests_properties(${suite} PROPERTIES LABELS suite)
+  add_dependencies(test_programs test_${suite})
 endforeach()
 
 set_property(SOURCE engine/stores_test.cpp PROPERTY COMPILE_DEFINITIONS RICCI_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -76,6 +76,18 @@ Schedule Partition::best() const {
   return schedule;
 }
 
+void Partition::deepen(int samples, int neighbours) const {
+  const double total = seconds() / handicap;
+  parallel_for(kernels.size(), [&](size_t at) {
+    KernelSearch& kernel = *kernels[at];
+    const double share = kernel.best()->seconds() / total;
+    const double gain = std::abs(kernel.best()->seconds() - kernel.bound) / total;
+    if (share < 0.5 && gain < 0.004) return;
+    const double portion = std::pow(share, 0.7);
+    kernel.explore(static_cast<int>(portion * samples), static_cast<int>(std::ceil(portion * neighbours)));
+  });
+}
+
 Partitioner::Partitioner(Prepared prepared, const Rewrites& rewrites, const Target& target)
     : prepared(std::move(prepared)), rewrites(rewrites), target_(target) {
   for (const Argument& argument : this->prepared.graph.arguments)

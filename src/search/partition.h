@@ -16,6 +16,8 @@ struct Partition {
   /// Its time if further search closed this share of the gap to its bound. Large kernels are slow to show their best.
   [[nodiscard]] double hope(double share) const;
   [[nodiscard]] Schedule best() const;
+  /// Gives each kernel a share of so many schedules, by its share of the time. One with nothing to gain is frozen.
+  void deepen(int samples, int neighbours) const;
 };
 
 /// The ways to cut one rewritten graph into kernels: runs of consecutive stages, each of which stores what

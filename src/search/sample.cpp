@@ -224,6 +224,23 @@ std::string loop_for(const KernelSpace& space, const KernelSchedule& schedule, c
 
 }  // namespace
 
+KernelSchedule plain_kernel(const KernelSpace& space) {
+  KernelSchedule schedule = space.bare();
+  const std::vector<AxisUse> axes = space.axes_of(schedule.leader, schedule);
+  std::int64_t lanes = space.target.is_gpu() ? 256 : space.target.lanes;
+  for (const bool outputs : {true, false}) {
+    for (auto axis = axes.rbegin(); axis != axes.rend() && lanes > 1; ++axis) {
+      if (axis->is_output != outputs || (axis->collides && schedule.exclusive) ||
+          (!outputs && space.prepared.graph[space.written.front()].stage->scatter))
+        continue;
+      const auto taken = static_cast<int>(std::min<std::int64_t>(lanes, std::bit_ceil<std::uint64_t>(axis->extent)));
+      schedule.leader.splits.insert(schedule.leader.splits.begin(), Split{axis->name})->operator[](Level::lane) = taken;
+      lanes = space.target.is_gpu() ? lanes / taken : 1;
+    }
+  }
+  return schedule;
+}
+
 void sample_dealt(const KernelSpace& space, const KernelSchedule& schedule, Nest& nest, Dice& dice) {
   if (space.target.is_gpu())
     NestSampler(space, schedule, nest, dice).sample_dealt();

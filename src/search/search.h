@@ -55,7 +55,7 @@ class Explorer {
   ~Explorer();
 
   /// About `count` legal schedules that were not proposed before, the most promising first.
-  /// The very first is that of `choose_schedule`.
+  /// The very first is that of `choose_schedule` with no inspector.
   /// None means that the space is exhausted. Runs on the thread pool.
   [[nodiscard]] std::vector<Schedule> propose(int count);
 

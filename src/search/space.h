@@ -95,6 +95,9 @@ class KernelSpace {
   std::map<TensorId, std::vector<Read>> reads_;  // By reader.
 };
 
+/// One thread for each point, with threads or lanes along the axis that the result is contiguous in.
+[[nodiscard]] KernelSchedule plain_kernel(const KernelSpace& space);
+
 /// A schedule from the likelier parts of the space. It may not be legal.
 [[nodiscard]] KernelSchedule sample(const KernelSpace& space, Dice& dice);
 

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "graph/gradient/gradient.h"
 #include "lower/lower.h"
 #include "lower/print.h"
 #include "random/dice.h"
@@ -82,9 +83,11 @@ class Experiment {
 
  private:
   void run() {
+    constexpr int one_in = 5;
+    if (trial_.seed % one_in == one_in - 1) differentiate();
     tensors_ = program_.inputs;
     const size_t inputs = tensors_.size();
-    for (HostTensor& output : outputs_for(graph_of(program_.source, specs_of(tensors_)), tensors_)) {
+    for (HostTensor& output : outputs_for(build(specs_of(tensors_)), tensors_)) {
       tensors_.push_back(HostTensor::random(output.shape(), output.dtype(), trial_.seed, 50, 100));
     }
     specs_ = specs_of(tensors_);
@@ -122,6 +125,27 @@ class Experiment {
     }
     for (size_t at = inputs; at < tensors_.size(); ++at)
       compare(plan.arguments[at].name, arguments[at].values(), expected[at], precise[at]);
+  }
+
+  /// Has the trial run the program's backward pass, if it has one.
+  void differentiate() {
+    const Graph forward = build(specs_of(program_.inputs));
+    const auto inputs = static_cast<int>(program_.inputs.size());
+    GradientRequest request;
+    for (int at = 0; at < std::ssize(forward.arguments); ++at) {
+      if (!is_float(forward.arguments[at].dtype)) continue;
+      (at < inputs ? request.inputs : request.results).push_back(at < inputs ? at : at - inputs);
+    }
+    try {
+      static_cast<void>(gradient(forward, request));
+    } catch (const Error&) {
+      return;
+    }
+    const std::vector<HostTensor> results = outputs_for(forward, program_.inputs);
+    for (const int at : request.results)
+      program_.inputs.push_back(HostTensor::random(results[at].shape(), results[at].dtype(), trial_.seed + at));
+    request_ = request;
+    report_ += "backward\n";
   }
 
   /// A random schedule may recompute one reduction inside another, which would take hours.
@@ -181,7 +205,12 @@ class Experiment {
 
   [[nodiscard]] Graph build(std::span<const Spec> specs) const {
     const size_t inputs = program_.inputs.size();
-    return build_graph(parse(program_.source).defs.front(), specs.first(inputs), specs.subspan(inputs), options_);
+    const Program parsed = parse(program_.source);
+    const Def& def = parsed.defs.front();
+    if (!request_) return build_graph(def, specs.first(inputs), specs.subspan(inputs), options_);
+    Graph backward = gradient(build_graph(def, specs.first(def.input_count), {}, options_), *request_);
+    for (int at = def.input_count; at < std::ssize(specs); ++at) bind_argument(backward, at, specs[at]);
+    return backward;
   }
 
   Graph lay_out() {
@@ -251,6 +280,7 @@ class Experiment {
   RandomProgram program_;
   std::string report_;
   Options options_;
+  std::optional<GradientRequest> request_;
   std::vector<HostTensor> tensors_;  // The inputs, then the outputs as they are before the call.
   std::vector<Spec> specs_;
 };

@@ -18,7 +18,7 @@ struct TensorCoverage {
   std::atomic<int> tma = 0;
 };
 
-/// One random program, laid out at random, under one random schedule.
+/// One random program, laid out at random, under one random schedule. Every fifth seed takes its gradient.
 struct Trial {
   std::uint64_t seed;
   Target target;

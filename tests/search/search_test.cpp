@@ -1,11 +1,14 @@
 #include "search/search.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "lower/lower.h"
+#include "ricci/error.h"
 #include "search/correction.h"
+#include "search/graph_search.h"
 #include "support/graphs.h"
 
 namespace ricci {
@@ -46,6 +49,32 @@ TEST(Search, PutsAGatheredFactorOnTensorCores) {
   const Graph graph = graph_of("def f(half(M,K) A, int32(R) I, half(K,N) B) -> C { C(r,n) +=! A(I(r),k) * B(k,n) }",
                                {{{1000, 512}, DType::float16}, {{3000}, DType::int32}, {{512, 768}, DType::float16}});
   EXPECT_TRUE(choose_schedule(graph, gpu).kernels.back().uses_tensor_cores());
+}
+
+TEST(Search, TakesAnotherScheduleIfTheFirstSpillsOrDoesNotCompile) {
+  const Graph graph = closest(2000);
+  const Schedule first = choose_schedule(graph, gpu);
+  const auto reporting = [&](const std::function<Compiled()>& of_first) -> Inspector {
+    return [&first, of_first](const Schedule& schedule) {
+      return std::vector(schedule.kernels.size(), schedule == first ? of_first() : Compiled{16, 0});
+    };
+  };
+  EXPECT_EQ(choose_schedule(graph, gpu, reporting([] { return Compiled{16, 0}; })), first);
+  EXPECT_NE(choose_schedule(graph, gpu, reporting([] { return Compiled{16, 600}; })), first);
+  EXPECT_NE(choose_schedule(graph, gpu, reporting([]() -> Compiled { throw Error("no"); })), first);
+}
+
+TEST(Search, WeighsNoMoreSchedulesForEachStageOfALongerPipeline) {
+  const auto weighed_for_each = [](int stages) {
+    std::string source = fmt::format("def f(float(N) S0) -> S{} {{", stages);
+    for (int stage = 0; stage < stages; ++stage)
+      source += fmt::format(" S{0}(i) = S{1}(i) * S{1}(i + 2)", stage + 1, stage);
+    const Graph graph = graph_of(source + " }", {{{1 << 20}}});
+    GraphSearch search(graph, gpu);
+    EXPECT_LT(search.choose().kernels.size(), stages / 3);
+    return static_cast<double>(search.census().weighed) / stages;
+  };
+  EXPECT_LT(weighed_for_each(200), 1.2 * weighed_for_each(50));
 }
 
 TEST(Explorer, ProposesEachScheduleOnce) {
