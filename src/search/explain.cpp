@@ -6,8 +6,8 @@
 #include "graph/rewrite/stages.h"
 #include "lower/legality.h"
 #include "lower/lower.h"
-#include "search/cost_model.h"
-#include "search/network.h"
+#include "search/model/cost_model.h"
+#include "search/model/network.h"
 #include "search/search.h"
 
 namespace ricci {

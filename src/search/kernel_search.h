@@ -1,9 +1,9 @@
 #pragma once
 #include <unordered_map>
 
-#include "search/correction.h"
-#include "search/cost_model.h"
-#include "search/scout.h"
+#include "search/model/correction.h"
+#include "search/model/cost_model.h"
+#include "search/sketch/scout.h"
 
 namespace ricci {
 

@@ -7,8 +7,8 @@
 
 #include "lower/lower.h"
 #include "ricci/error.h"
-#include "search/correction.h"
 #include "search/graph_search.h"
+#include "search/model/correction.h"
 #include "support/graphs.h"
 
 namespace ricci {

@@ -45,7 +45,7 @@ def main() -> None:
     command = commands.add_parser("train", help="fit the weights to the generated programs in these files")
     command.set_defaults(run=_train)
     command.add_argument("files", type=Path, nargs="+")
-    command.add_argument("--out", type=Path, default=Path("src/search/weights.inc"))
+    command.add_argument("--out", type=Path, default=Path("src/search/model/weights.inc"))
 
     command = commands.add_parser("report", help="judge the library's two models by these timings")
     command.set_defaults(run=_report)

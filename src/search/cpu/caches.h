@@ -1,7 +1,7 @@
 #pragma once
 #include <vector>
 
-#include "search/traffic.h"
+#include "search/model/traffic.h"
 
 namespace ricci::cpu {
 

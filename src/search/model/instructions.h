@@ -1,6 +1,6 @@
 #pragma once
 #include "lower/lanes.h"
-#include "search/features.h"
+#include "search/model/features.h"
 
 namespace ricci {
 

@@ -1,4 +1,4 @@
-#include "search/traffic.h"
+#include "search/model/traffic.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "graph/rewrite/stages.h"
-#include "search/instructions.h"
+#include "search/model/instructions.h"
 
 namespace ricci {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "graph/rewrite/stages.h"
-#include "search/space.h"
+#include "search/space/space.h"
 
 namespace ricci {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
-#include "search/features.h"
-#include "search/space.h"
+#include "search/model/features.h"
+#include "search/space/space.h"
 
 namespace ricci {
 

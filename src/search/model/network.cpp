@@ -1,4 +1,4 @@
-#include "search/network.h"
+#include "search/model/network.h"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@ namespace ricci {
 namespace {
 
 /// Defines `widths` and `weights`: the least and greatest of each input, then each layer's biases and matrix.
-#include "search/weights.inc"
+#include "search/model/weights.inc"
 
 }  // namespace
 

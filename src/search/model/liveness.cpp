@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "lower/passes/statements.h"
-#include "search/features.h"
+#include "search/model/features.h"
 
 namespace ricci {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 #include <vector>
 
-#include "search/cost_model.h"
+#include "search/model/cost_model.h"
 
 namespace ricci {
 

@@ -1,4 +1,4 @@
-#include "search/pruning.h"
+#include "search/sketch/pruning.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "search/space.h"
+#include "search/space/space.h"
 
 #include <algorithm>
 #include <numeric>
@@ -8,7 +8,7 @@
 #include "index/analysis.h"
 #include "lower/build/build_kernel.h"
 #include "lower/legality.h"
-#include "search/pins.h"
+#include "search/space/pins.h"
 
 namespace ricci {
 namespace {

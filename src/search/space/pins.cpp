@@ -1,8 +1,8 @@
-#include "search/pins.h"
+#include "search/space/pins.h"
 
 #include <algorithm>
 
-#include "search/space.h"
+#include "search/space/space.h"
 
 namespace ricci {
 namespace {

@@ -1,12 +1,12 @@
-#include "search/sketch.h"
+#include "search/sketch/sketch.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "search/cost_model.h"
 #include "search/cpu/cpu.h"
-#include "search/instructions.h"
+#include "search/model/cost_model.h"
+#include "search/model/instructions.h"
 
 namespace ricci {
 namespace {

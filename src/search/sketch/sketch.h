@@ -1,5 +1,5 @@
 #pragma once
-#include "search/outline.h"
+#include "search/sketch/outline.h"
 
 namespace ricci {
 

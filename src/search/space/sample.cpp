@@ -6,7 +6,7 @@
 
 #include "graph/rewrite/stages.h"
 #include "search/cpu/cpu.h"
-#include "search/space.h"
+#include "search/space/space.h"
 
 namespace ricci {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "search/space.h"
+#include "search/space/space.h"
 
 namespace ricci {
 namespace {

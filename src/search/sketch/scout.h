@@ -1,7 +1,7 @@
 #pragma once
 #include <functional>
 
-#include "search/pruning.h"
+#include "search/sketch/pruning.h"
 
 namespace ricci {
 

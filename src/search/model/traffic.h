@@ -5,7 +5,7 @@
 
 #include "base/target.h"
 #include "graph/graph.h"
-#include "search/features.h"
+#include "search/model/features.h"
 
 namespace ricci {
 

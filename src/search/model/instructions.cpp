@@ -1,4 +1,4 @@
-#include "search/instructions.h"
+#include "search/model/instructions.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "search/correction.h"
+#include "search/model/correction.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "search/features.h"
+#include "search/model/features.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,8 +12,8 @@
 #include "lower/lanes.h"
 #include "lower/passes/statements.h"
 #include "search/cpu/cpu.h"
-#include "search/instructions.h"
-#include "search/traffic.h"
+#include "search/model/instructions.h"
+#include "search/model/traffic.h"
 
 namespace ricci {
 namespace {

@@ -1,4 +1,4 @@
-#include "search/outline.h"
+#include "search/sketch/outline.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "graph/rewrite/stages.h"
 #include "index/analysis.h"
-#include "search/instructions.h"
+#include "search/model/instructions.h"
 
 namespace ricci {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 #include <array>
 
-#include "search/sketch.h"
+#include "search/sketch/sketch.h"
 
 namespace ricci {
 

@@ -1,5 +1,5 @@
 #pragma once
-#include "search/features.h"
+#include "search/model/features.h"
 
 namespace ricci {
 

@@ -1,11 +1,11 @@
-#include "search/cost_model.h"
+#include "search/model/cost_model.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "search/cpu/core.h"
-#include "search/instructions.h"
-#include "search/network.h"
+#include "search/model/instructions.h"
+#include "search/model/network.h"
 
 namespace ricci {
 namespace {

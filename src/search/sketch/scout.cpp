@@ -1,4 +1,4 @@
-#include "search/scout.h"
+#include "search/sketch/scout.h"
 
 #include <cmath>
 
