@@ -15,7 +15,7 @@ from torch import Tensor
 import ricci
 from ricci.bench import peers
 from ricci.bench.check import GradientProblem, Problem, junk
-from ricci.bench.task import Row, Task
+from ricci.bench.task import NO_FORMULA, Row, Task
 from ricci.bench.timing import time_call
 from ricci.bench.workers import DeviceLost
 
@@ -161,7 +161,7 @@ def measure_peer(task: Task, row: Row) -> None:
             problem = _shared_problem(replace(task, variant="")) if task.device == "cpu" else _problem(task)
         row["hardware"] = _hardware(task.device)
         forms = []
-        failure = Exception("it has no formula for this workload")
+        failure = Exception(NO_FORMULA)
         for number, call in enumerate(peers.CALLS[task.variant](problem)):
             whole = partial(problem.gradients, call) if isinstance(problem, GradientProblem) else call
             try:

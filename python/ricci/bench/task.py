@@ -17,6 +17,8 @@ PEER_PACKAGES = {
     "halide": "halide",
 }
 
+NO_FORMULA = "it has no formula for this workload"
+
 Row = dict[str, Any]  # One line of a results file.
 
 
