@@ -74,7 +74,7 @@ Schedule GraphSearch::choose() {
     work += tensor.stage ? typical_product(graph_, extents_of(all_axes(*tensor.stage))) : 0;
   int effort = target_.is_gpu() ? 64 : 112;  // A CPU's sketches tell less.
   if (work < 1e6) effort = work < 1e4 ? 8 : 32;
-  survey(graph_.size() > 32 ? effort / 4 : effort * 3 / 4, 1);
+  survey(is_long_ ? effort / 4 : effort * 3 / 4, 1);
   if (partitions.empty()) return plain_schedule(graph_, target_);
   std::vector<double> progress;
   for (int round = 0; !has_settled(progress); ++round) {
@@ -90,7 +90,7 @@ Schedule GraphSearch::choose() {
 
 /// A search goes on while it gains, and longer where there is much to gain.
 bool GraphSearch::has_settled(std::span<const double> progress) const {
-  const size_t most_rounds = target_.is_gpu() && graph_.size() <= 32 ? 16 : 6;
+  const size_t most_rounds = target_.is_gpu() && !is_long_ ? 16 : 6;
   const bool is_far = partitions.front().seconds() - 1.2 * partitions.front().bound() > 5e-6;
   const size_t patience = is_far ? 4 : 2;
   return progress.size() == most_rounds ||

@@ -28,6 +28,7 @@ class GraphSearch {
 
   const Graph& graph_;
   const Target& target_;
+  bool is_long_ = is_long_pipeline(graph_, graph_.size());
   std::deque<Partitioner> partitioners_;
 };
 

@@ -13,7 +13,6 @@ namespace ricci {
 namespace {
 
 constexpr std::array<size_t, 7> lengths_in_pipelines{1, 2, 3, 4, 6, 8, 12};
-constexpr size_t always_one_run = 32;  // A graph with this few stages may be one kernel.
 constexpr double scratch_handicap = 2;
 
 double points_in(const Prepared& prepared, TensorId id) {
@@ -52,7 +51,22 @@ bool is_reused(const Prepared& prepared, TensorId id) {
          points_in(prepared, consumers.front()) > typical_product(prepared.graph, prepared.graph[id].shape);
 }
 
+bool is_stencil(const Tensor& tensor) {
+  const auto slides = [](const Expr& subscript) {
+    return subscript->index.terms().size() + (subscript->index.offset() != 0 ? 1 : 0) > 1;
+  };
+  return tensor.stage && std::ranges::any_of(reads_in(*tensor.stage), [&](const Expr& read) {
+           return std::ranges::any_of(read->subscripts(), slides);
+         });
+}
+
 }  // namespace
+
+bool is_long_pipeline(const Graph& graph, size_t stages) {
+  constexpr size_t most_in_one_kernel = 32;
+  return stages > most_in_one_kernel ||
+         std::cmp_greater(std::ranges::count_if(graph.tensors, is_stencil), lengths_in_pipelines.back());
+}
 
 double Partition::seconds() const {
   double total = 0;
@@ -241,10 +255,10 @@ std::vector<Partition> Partitioner::search(int effort, double to_beat) {
 }
 
 void Partitioner::list_runs() {
+  const bool is_long = is_long_pipeline(prepared.graph, nodes_.size());
   // A long pipeline has a fixed number of runs for each stage, and the longer ones start at fewer places.
   const auto is_listed = [&](size_t begin, size_t length) {
-    return nodes_.size() <= always_one_run ||
-           (std::ranges::count(lengths_in_pipelines, length) > 0 && begin % ((length + 1) / 2) == 0);
+    return !is_long || (std::ranges::count(lengths_in_pipelines, length) > 0 && begin % ((length + 1) / 2) == 0);
   };
   runs_.clear();
   for (size_t begin = 0; begin < nodes_.size(); ++begin) {
@@ -259,7 +273,7 @@ void Partitioner::list_runs() {
 
 void Partitioner::search_runs(int effort, double& to_beat, std::vector<Partition>& found) {
   list_runs();
-  const bool is_long = nodes_.size() > always_one_run;
+  const bool is_long = is_long_pipeline(prepared.graph, nodes_.size());
   const auto searched = [&] { return static_cast<size_t>(std::ranges::count(runs_, true, &Run::is_searched)); };
   const auto try_out = [&](const std::vector<Run*>& path, double slack) {
     double bound = 0;
@@ -355,7 +369,8 @@ Census Partitioner::census() const {
 }
 
 void Partitioner::share_findings() {
-  if (nodes_.size() > always_one_run) return;  // It takes time that grows with the square of the kernels.
+  // It takes time that grows with the square of the kernels.
+  if (is_long_pipeline(prepared.graph, nodes_.size())) return;
   std::vector<std::pair<KernelSearch*, std::vector<KernelSchedule>>> all_offers;
   for (auto& [key, whole] : kernels_) {
     if (whole.census.weighed + whole.census.illegal == 0) continue;

@@ -5,6 +5,9 @@
 
 namespace ricci {
 
+/// Whether so many of a graph's stages are too many for one kernel, and so for a search of every cut.
+[[nodiscard]] bool is_long_pipeline(const Graph& graph, size_t stages);
+
 /// One way to cut a rewritten graph into kernels.
 struct Partition {
   Rewrites rewrites;
