@@ -26,7 +26,9 @@ def samples(records):
 
 
 def error_of(samples, predictions):
-    return np.mean([np.median(np.abs(np.log(times / s.measured))) for s, times in zip(samples, predictions, strict=True)])
+    return np.mean(
+        [np.median(np.abs(np.log(times / s.measured))) for s, times in zip(samples, predictions, strict=True)]
+    )
 
 
 def test_generated_programs_are_valid_and_repeatable():
