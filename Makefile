@@ -51,7 +51,8 @@ test-sanitized: $(VENV)/build.installed
 	$(configure_sanitized) -B $(BUILD)/address -DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build $(BUILD)/address --target test_programs
 	RICCI_RANDOM_CASES=20 $(ctest) --test-dir $(BUILD)/address --label-regex suite
-	$(configure_sanitized) -B $(BUILD)/thread -DCMAKE_CXX_FLAGS=-fsanitize=thread
+	$(configure_sanitized) -B $(BUILD)/thread -DCMAKE_CXX_FLAGS=-fsanitize=thread \
+	  -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime
 	cmake --build $(BUILD)/thread --target test_engine test_dispatch test_search
 	$(ctest) --test-dir $(BUILD)/thread --tests-regex '^(engine|dispatch|search)$$'
 

@@ -17,6 +17,10 @@ void* operator new(std::size_t size) {
   ++allocations;
   return operator new(size, usual_alignment);
 }
+void* operator new(std::size_t size, const std::nothrow_t& tag) noexcept {
+  ++allocations;
+  return operator new(size, usual_alignment, tag);
+}
 void operator delete(void* memory) noexcept { operator delete(memory, usual_alignment); }
 void operator delete(void* memory, std::size_t /*size*/) noexcept { operator delete(memory, usual_alignment); }
 
