@@ -46,13 +46,14 @@ lint: module $(VENV)/lint.installed
 	run-clang-tidy-19 -quiet -extra-arg=-Wno-deprecated-declarations -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
 
 # All the C++ tests under ASan and UBSan, with fewer random cases; then those that use threads under TSan.
+# A test that counts allocations replaces `operator new`, as TSan does too.
 test-sanitized: $(VENV)/build.installed
 	@$(call install_packages,$(SANITIZER_PACKAGES) $(TEST_PACKAGES))
 	$(configure_sanitized) -B $(BUILD)/address -DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build $(BUILD)/address --target test_programs
 	RICCI_RANDOM_CASES=20 $(ctest) --test-dir $(BUILD)/address --label-regex suite
 	$(configure_sanitized) -B $(BUILD)/thread -DCMAKE_CXX_FLAGS=-fsanitize=thread \
-	  -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime
+	  -DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-multiple-definition
 	cmake --build $(BUILD)/thread --target test_engine test_dispatch test_search
 	$(ctest) --test-dir $(BUILD)/thread --tests-regex '^(engine|dispatch|search)$$'
 
