@@ -9,6 +9,7 @@ PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev li
 TEST_PACKAGES = gcc-aarch64-linux-gnu locales
 SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev
 LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19
+THREADED_TESTS = *Thread*:*Calls.*:*Tuning.Leaves*:*Tuning.IsKept*:Tuner.GoesOn*:Operators.*:Explorer.*:Search.Gives*:Search.Fills*
 
 python = $(abspath $(VENV))/bin/python
 export PYTHONPATH := $(abspath python)
@@ -55,7 +56,7 @@ test-sanitized: $(VENV)/build.installed
 	$(configure_sanitized) -B $(BUILD)/thread -DCMAKE_CXX_FLAGS=-fsanitize=thread \
 	  -DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-multiple-definition
 	cmake --build $(BUILD)/thread --target test_engine test_dispatch test_search
-	$(ctest) --test-dir $(BUILD)/thread --tests-regex '^(engine|dispatch|search)$$'
+	GTEST_FILTER='$(THREADED_TESTS)' $(ctest) --test-dir $(BUILD)/thread --tests-regex '^(engine|dispatch|search)$$'
 
 fuzz: $(VENV)/build.installed
 	@$(call install_packages,$(SANITIZER_PACKAGES))

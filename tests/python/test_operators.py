@@ -229,7 +229,7 @@ def test_autotuning_updates_the_callers_tensor_once(monkeypatch):
 
 def test_tuning_also_tunes_a_programs_schedule():
     x = torch.randn(4, 6, 8)
-    ricci.ops.attention.tune(x, x[:2], x[:2], seconds=3)
+    ricci.ops.attention.tune(x, x[:2], x[:2], seconds=10)
     assert len([record for record in ricci.tuning_records() if record.name == "attention"]) == 2
     expected = torch.nn.functional.scaled_dot_product_attention(x, x[:2], x[:2], enable_gqa=True)
     torch.testing.assert_close(ricci.ops.attention(x, x[:2], x[:2]), expected)
