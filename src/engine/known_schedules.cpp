@@ -129,11 +129,10 @@ void store_tuned_schedule(const Problem& problem, const Schedule& schedule, doub
                keep_faster);
 }
 
-Schedule modelled_schedule(const Problem& problem, bool will_run) {
+Schedule modelled_schedule(const Problem& problem) {
   const Target& target = problem.target;
-  const std::string key =
-      fmt::format("schedule\n{}\n{} {} {} {} {}\n{}\n{}", build_stamp(), will_run, problem.machine, target.cores,
-                  target.l1_bytes, target.l2_bytes, problem.layout(), problem.definition->text());
+  const std::string key = fmt::format("schedule\n{}\n{} {} {} {}\n{}\n{}", build_stamp(), problem.machine, target.cores,
+                                      target.l1_bytes, target.l2_bytes, problem.layout(), problem.definition->text());
   if (const auto parts = load_cached(key)) return parse_schedule(parts->at(0));
   const std::jthread warming = target.is_gpu() ? std::jthread(warm_up_nvrtc, target.sm) : std::jthread();
   // What this compiles goes to the binary cache, where the caller will find it.
@@ -143,7 +142,7 @@ Schedule modelled_schedule(const Problem& problem, bool will_run) {
       reports.push_back({kernel->usage().registers, kernel->usage().spilled_bytes});
     return reports;
   };
-  Schedule schedule = choose_schedule(problem.graph, target, target.is_gpu() && will_run ? inspect : nullptr);
+  Schedule schedule = choose_schedule(problem.graph, target, target.is_gpu() ? inspect : nullptr);
   const std::string text = to_string(schedule);
   store_cached(key, {&text, 1});
   return schedule;
@@ -155,7 +154,7 @@ Schedule schedule_for(const Problem& problem, const std::string& text) {
     return given.partial ? complete_schedule(problem.graph, given, problem.target) : given;
   }
   std::optional<Schedule> tuned = tuned_schedule(problem);
-  return tuned ? std::move(*tuned) : modelled_schedule(problem, true);
+  return tuned ? std::move(*tuned) : modelled_schedule(problem);
 }
 
 }  // namespace ricci

@@ -19,8 +19,7 @@ namespace ricci {
 void store_tuned_schedule(const Problem& problem, const Schedule& schedule, double seconds, bool keep_faster);
 
 /// The cost model's choice, through the disk cache.
-/// If it `will_run` as it is, ptxas's report has a say.
-[[nodiscard]] Schedule modelled_schedule(const Problem& problem, bool will_run);
+[[nodiscard]] Schedule modelled_schedule(const Problem& problem);
 
 /// The schedule in `text`; without one, the tuned schedule or else the cost model's.
 [[nodiscard]] Schedule schedule_for(const Problem& problem, const std::string& text = {});

@@ -102,7 +102,7 @@ Executor Repertoire::executor_for(const std::shared_ptr<const Definition>& defin
   if (!schedule) {
     if (const std::optional<Executor> executor = tuned_general_executor(exact, signature, family)) return *executor;
     if (const std::optional<Executor> executor = general_executor(exact, signature, general, family)) return *executor;
-    schedule = modelled_schedule(exact, false);
+    schedule = modelled_schedule(exact);
   }
   return compile(std::move(exact), std::move(*schedule), family);
 }
