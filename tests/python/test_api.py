@@ -229,7 +229,7 @@ def test_tuning_reports_and_can_be_stopped(ops):
 def test_plain_calls_use_what_was_tuned_for_a_dynamic_size():
     source = "def f(float(M,K) A, float s, int32 w) -> (S) { S(m) +=! A(m,k) * s where k in 0:w }"
     spec = ricci.Spec((50, 7), strides=(9, 1), dynamic=[0])
-    ricci.define(source).f.tune(spec, 2.0, 3, seconds=60, on_progress=lambda at: at.measured < 1)
+    ricci.define(source).f.tune(spec, 2.0, 3, seconds=60, on_progress=lambda at: at.measured < 2)
     function, a = ricci.define(source).f, np.ones((90, 9), np.float32)[:, :7]
     for rows in 90, 3, 20:
         same(function(a[:rows], 2.0, 3), [6] * rows)

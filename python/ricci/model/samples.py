@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,8 +53,8 @@ def samples_of(records: Sequence[Record]) -> list[Samples]:
     joined: dict[str, Record] = {}
     for record in records:
         joined.setdefault(record.name, Record(record.name, record.program, [])).timings.extend(record.timings)
-    with ProcessPoolExecutor() as pool:
-        return [samples for samples in pool.map(_samples_of, joined.values(), chunksize=4) if samples]
+    with ThreadPoolExecutor() as pool:
+        return [samples for samples in pool.map(_samples_of, joined.values()) if samples]
 
 
 def quality(programs: Sequence[Samples], predictions: Sequence[Numbers]) -> str:
