@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <ranges>
 #include <set>
 #include <unordered_set>
@@ -14,6 +13,7 @@
 #include "search/cpu/caches.h"
 #include "search/cpu/core.h"
 #include "search/cpu/cpu.h"
+#include "search/model/variables.h"
 
 namespace ricci::cpu {
 namespace {
@@ -217,8 +217,7 @@ class Counter {
   }
 
   Demand store(const Store& it, Body& body) {
-    const bool reports = kernel_.buffers[it.buffer].size == 1 && it.contended && it.merge == Reducer::none;
-    if (reports) return {.vectors = 1, .scalars = 2};
+    if (reports_fault(it, kernel_)) return {.vectors = 1, .scalars = 2};
     Demand demand = access(it, it.values.size(), body);
     if (it.merge != Reducer::none)
       demand.add({.vectors = 1, .loads = 1, .stalls = it.contended ? 25.0 * kernel_.threads() : 0});
@@ -228,8 +227,7 @@ class Counter {
   double repeat(const For& loop, Body& body) {
     const Index begin = plain(loop.begin);
     const LaneValues lengths = samples_(max(plain(loop.end) - begin, 0));
-    const double trips =
-        static_cast<double>(std::accumulate(lengths.begin(), lengths.end(), std::int64_t{0})) / warp_size;
+    const double trips = mean_of(lengths);
     // A loop that takes up where its last run left off moves with the loop around it.
     const bool continues =
         !counters_.empty() && mentions(begin, counters_.back()) && mentions(loop.end, counters_.back());

@@ -75,6 +75,9 @@ struct Features {
 
 [[nodiscard]] Features features_of(const Kernel& kernel, const Graph& graph, const Target& target);
 
+/// Such a store hardly ever runs.
+[[nodiscard]] bool reports_fault(const Store& store, const Kernel& kernel);
+
 /// The most registers that the kernel's values take at once.
 [[nodiscard]] int live_registers(const Kernel& kernel);
 
