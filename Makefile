@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 600
 
 PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev \
            libgtest-dev libgmock-dev python3-dev python3-venv
-TEST_PACKAGES = gcc-aarch64-linux-gnu locales
+TEST_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross locales
 SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev
 LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19
 THREADED_TESTS = *Thread*:*Calls.*:*Tuning.Leaves*:*Tuning.IsKept*:Tuner.GoesOn*:Operators.*:Explorer.*:Search.Gives*:Search.Fills*
