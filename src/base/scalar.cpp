@@ -114,6 +114,9 @@ double flush(double value) {
   return std::abs(value) < std::numeric_limits<float>::min() ? std::copysign(0, value) : value;
 }
 
+/// glibc's is out by several ulp in double.
+double cube_root(double x) { return static_cast<double>(std::cbrt(static_cast<long double>(x))); }
+
 double unary_operation(Op op, double x) {
   using std::numbers::sqrt2;
   int sign = 0;
@@ -126,7 +129,7 @@ double unary_operation(Op op, double x) {
     case Op::asinh: return std::asinh(x);
     case Op::atan: return std::atan(x);
     case Op::atanh: return std::atanh(x);
-    case Op::cbrt: return std::cbrt(x);
+    case Op::cbrt: return cube_root(x);
     case Op::ceil: return std::ceil(x);
     case Op::cos: return std::cos(x);
     case Op::cosh: return std::cosh(x);
@@ -153,7 +156,7 @@ double unary_operation(Op op, double x) {
     case Op::logb: return std::logb(x);
     case Op::normcdf: return std::erfc(-x / sqrt2) / 2;
     case Op::normcdfinv: return 0 - sqrt2 * special::erfcinv(2 * x);
-    case Op::rcbrt: return 1 / std::cbrt(x);
+    case Op::rcbrt: return 1 / cube_root(x);
     case Op::round: return std::round(x);
     case Op::rsqrt: return 1 / std::sqrt(x);
     case Op::sigmoid: return 1 / (1 + std::exp(-x));

@@ -20,7 +20,8 @@ using Definitions = std::multimap<std::string_view, Helper>;
 const Definitions& definitions() {
   static const Definitions all = [] {
     Definitions by_name;
-    for (const auto table : {cuda_helpers(), signal_helpers(), simd_helpers(), math_helpers(), common_helpers()}) {
+    for (const auto table :
+         {cuda_helpers(), signal_helpers(), simd_helpers(), math_helpers(), trigonometry_helpers(), common_helpers()}) {
       for (const Helper& helper : table) {
         for (size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
           end = helper.names.find(' ', begin);

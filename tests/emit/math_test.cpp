@@ -34,7 +34,19 @@ constexpr Limit limits[] = {{Op::exp, 8, 2, subnormal},
                             {Op::sqrt, 0},
                             {Op::erf, 3},
                             {Op::sin, 3},
-                            {Op::cos, 3}};
+                            {Op::cos, 3},
+                            {Op::tan, 5},
+                            {Op::asin, 3},
+                            {Op::acos, 3},
+                            {Op::atan, 3},
+                            {Op::asinh, 4},
+                            {Op::acosh, 4},
+                            {Op::atanh, 4},
+                            {Op::cbrt, 1},
+                            {Op::rcbrt, 2},
+                            {Op::erfc, 2},
+                            {Op::normcdf, 2},
+                            {Op::lgamma, 4}};
 
 /// Half cover every exponent, and half lie where the functions bend.
 HostTensor sample_points(int count, DType type) {

@@ -76,7 +76,6 @@ INLINE void $n_$T($T* place, $T value) {
     {"cyl_bessel_i1", cpu, "#define cyl_bessel_i1(x) bessel_i(1, x)"},
     {"normcdf", cpu, "#define normcdf(x) (erfc(-(x) / M_SQRT2) / 2)"},
     {"normcdfinv", cpu, "#define normcdfinv(x) (0 - M_SQRT2 * erfcinv(2.0 * (x)))"},
-    {"rcbrt", cpu, "#define rcbrt(x) (1 / cbrt(x))"},
     {"rhypot", cpu, "#define rhypot(x, y) (1 / hypot(x, y))"},
     {"norm3d", cpu, "#define norm3d(x, y, z) hypot(hypot(x, y), z)"},
     {"norm4d", cpu, "#define norm4d(x, y, z, w) hypot(hypot(x, y), hypot(z, w))"},

@@ -3,13 +3,18 @@
 namespace ricci::emitter {
 namespace {
 
+// A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
+constexpr std::string_view one_lane = "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }";
+constexpr std::string_view one_lane_of_two =
+    "INLINE $T $n_$T($T x, $T y) { return $n_$Q(splat_$Q(x), splat_$Q(y))[0]; }";
+
 // The coefficients for float are minimax fits; those for double are Taylor series.
 constexpr Helper helpers[] = {
-    // A scalar takes the vector's path, so that a value has the same bits wherever it is computed.
-    {"approx_exp2 exp exp2 exp10 expm1 log log2 log10 log1p sinh cosh tanh erf sin cos rsqrt", cpu | scalar | f32,
-     "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
-    {"pow", cpu | scalar | f32, "INLINE $T pow_$T($T x, $T y) { return pow_$Q(splat_$Q(x), splat_$Q(y))[0]; }"},
-    {"exp log tanh rsqrt", cpu | scalar | f64, "INLINE $T $n_$T($T x) { return $n_$Q(splat_$Q(x))[0]; }"},
+    {"approx_exp2 exp exp2 expm1 log log1p tanh asinh acosh atanh rsqrt cbrt rcbrt sin cos tan asin acos atan",
+     cpu | scalar, one_lane},
+    {"exp10 log2 log10 sinh cosh erf erfc normcdf lgamma", cpu | scalar | f32, one_lane},
+    {"atan2", cpu | scalar, one_lane_of_two},
+    {"pow hypot", cpu | scalar | f32, one_lane_of_two},
     {"approx_exp2 exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
     // One step of Newton's method, which gives NaN just where the estimate is exact.
     {"rsqrt", avx512 | f32, R"(
@@ -93,6 +98,18 @@ INLINE $T exp_$T($T x) {
   const $T n = doublings_$T(x), r = left_of_$T(x, n);
   return scale_$T(horner_$T(exp_tail_$T(r), r, 1), n);
 })"},
+    {"exp2", simd | f64, R"(
+INLINE $T exp2_$T($T x) {
+  x = limit_$T(x, 1100);
+  const $T n = x + shifter_$T - shifter_$T, r = (x - n) * 0.6931471805599453;
+  return scale_$T(horner_$T(exp_tail_$T(r), r, 1), n);
+})"},
+    // Half of the result does not overflow on the way.
+    {"expm1", simd | f64, R"(
+INLINE $T expm1_$T($T x) {
+  const $T near = limit_$T(x, 710), n = doublings_$T(near), r = left_of_$T(near, n), half = scale_$T(splat_$T(0.5), n);
+  return pick_$T(abs_$T(x) < 0x1p-60, x, 2 * fma_$T(half * r, exp_tail_$T(r), half - 0.5));
+})"},
 
     // (2 * atanh(s) - 2 * s) / s^3, as a series in z = s^2.
     {"atanh_tail", f32,
@@ -113,6 +130,39 @@ INLINE $T log_$T($T x) {
   const $T outside = pick_$T(x == 0, splat_$T(-__builtin_inf()), splat_$T(__builtin_nan("")));
   return pick_$T(x > 0, pick_$T(x < __builtin_inff(), y, x), outside);
 })"},
+
+    // log(1 + x). What rounding took from the sum is given back.
+    {"log_of_next", simd, R"(
+INLINE $T log_of_next_$T($T x) {
+  const $T sum = 1 + x, y = log_$T(sum), lost = (x - (sum - 1)) / sum;
+  return pick_$T(sum == 1, x, pick_$T(lost == lost, y + lost, y));
+})"},
+    {"log1p", simd | f64, "#define log1p_$T log_of_next_$T"},
+    // log(x + root), where the root is about x. It is given as `excess`, less 1, unless the square of x is too large.
+    {"area", simd, R"(
+INLINE $T area_$T($T x, $T excess) {
+  const $I is_huge = x > 0x1p60f;
+  return log_of_next_$T(pick_$T(is_huge, x, excess)) + pick_$T(is_huge, splat_$T(0.6931471805599453), splat_$T(0));
+})"},
+    {"asinh", simd, R"(
+INLINE $T asinh_$T($T x) {
+  const $T size = abs_$T(x);
+  return copysign_$T(area_$T(size, fma_$T(size, size / (1 + sqrt_$T(horner_$T(x, x, 1))), size)), x);
+})"},
+    {"acosh", simd, R"(
+INLINE $T acosh_$T($T x) { return area_$T(x, x - 1 + sqrt_$T(pick_$T(x < 1, x - 1, horner_$T(x, x, -1)))); })"},
+    {"atanh", simd, R"(
+INLINE $T atanh_$T($T x) { return copysign_$T(log_of_next_$T(2 * abs_$T(x) / (1 - abs_$T(x))) * 0.5f, x); })"},
+
+    // One step of Newton's method makes the root of a cube exact. It gives NaN for 0 and infinity, which need none.
+    {"cbrt", simd, R"(
+INLINE $T cbrt_$T($T x) {
+  const $I is_tiny = abs_$T(x) < 0x1p-60f;
+  const $T cube = abs_$T(x) * pick_$T(is_tiny, splat_$T(0x1p96), splat_$T(0.125));
+  const $T y = exp_$T(log_$T(cube) * ($S)(1.0 / 3)), step = fma_$T(y * y, y, -cube) / (3 * y * y);
+  return copysign_$T(pick_$T(step == step, y - step, y) * pick_$T(is_tiny, splat_$T(0x1p-32), splat_$T(2)), x);
+})"},
+    {"rcbrt", simd, "#define rcbrt_$T(x) (1 / cbrt_$T(x))"},
 
     // With h = (exp(2 * x) - 1) / 2, it is h / (h + 1), and nothing cancels near 0.
     {"tanh", simd | f32, R"(
@@ -162,42 +212,63 @@ INLINE $T cosh_$T($T x) {
   const $W e = exp_$W(cast_to_$W(x));
   return cast_to_$T(e * 0.5 + 0.5 / e);
 })"},
-    {"unusual_pow", simd, R"(
-OUTLINE $T unusual_pow_$T($M is_usual, $T x, $T y, $T usual) {
-  EACH_LANE($N) if (!is_usual[lane]) usual[lane] = powf(x[lane], y[lane]);
-  return usual;
-})"},
     {"pow", simd | f32, R"(
 INLINE $T pow_$T($T x, $T y) {
   const $T power = cast_to_$T(exp_$W(cast_to_$W(y) * log_$W(cast_to_$W(x))));
-  const $M is_usual = (power == power) & (($I)x != ($I)splat_$T(-0.0));
-  return __builtin_expect(any_$M(~is_usual), 0) ? unusual_pow_$T(is_usual, x, y, power) : power;
+  return or_pow_$T((power != power) | (($I)x == ($I)splat_$T(-0.0)), x, y, power);
+})"},
+    {"hypot", simd | f32, R"(
+INLINE $T hypot_$T($T x, $T y) {
+  const $W a = cast_to_$W(x), b = cast_to_$W(y);
+  const $T length = cast_to_$T(sqrt_$W(a * a + b * b));
+  return or_hypot_$T(length != length, x, y, length);
+})"},
+    // For x >= 0. With t = 2 / (2 + x), the polynomial is a Chebyshev fit of log(erfc(x) / t) + x^2.
+    {"upper_tail", simd | f64, R"(
+INLINE $T upper_tail_$T($T x) {
+  const $T t = 2 / (2 + x);
+  $T sum = horner_$T(horner_$T(horner_$T(splat_$T(-0.1488116249), t, 1.0119477082), t, -2.8891730195), t, 4.3863619315);
+  sum = horner_$T(horner_$T(horner_$T(horner_$T(sum, t, -3.6910113088), t, 1.7539963291), t, -0.7479752247), t, 0.2355337093);
+  sum = horner_$T(horner_$T(horner_$T(sum, t, 0.3528721448), t, 1.0018376453), t, -1.26557829);
+  return t * exp_$T(fma_$T(-x, x, sum));
+})"},
+    {"erfc", simd | f32, R"(
+INLINE $T erfc_$T($T x) {
+  const $T tail = cast_to_$T(upper_tail_$W(cast_to_$W(abs_$T(x))));
+  return pick_$T(x < 0, 2 - tail, tail);
+})"},
+    {"normcdf", simd | f32, R"(
+INLINE $T normcdf_$T($T x) {
+  const $T tail = cast_to_$T(upper_tail_$W(cast_to_$W(abs_$T(x)) * (1 / M_SQRT2)) * 0.5);
+  return pick_$T(x > 0, 1 - tail, tail);
+})"},
+    // Stirling's series, eight steps further on.
+    {"lgamma", simd | f32, R"(
+INLINE $T lgamma_$T($T x) {
+  const $W w = cast_to_$W(x), far = w + 8, r = 1 / far, z = r * r, ends = w * (w + 7);
+  $W series = horner_$W(horner_$W(horner_$W(splat_$W(1.0 / 156), z, -691.0 / 360360), z, 1.0 / 1188), z, -1.0 / 1680);
+  series = horner_$W(horner_$W(horner_$W(series, z, 1.0 / 1260), z, -1.0 / 360), z, 1.0 / 12);
+  const $W steps = ends * (ends + 6) * ((ends + 10) * (ends + 12));
+  const $W y = fma_$W(far - 0.5, log_$W(far), horner_$W(series, r, 0.9189385332046728) - far) - log_$W(steps);
+  return or_lgamma_$T((x <= 0) | (x > 0x1p100f), x, pick_$T((x == 1) | (x == 2), splat_$T(0), cast_to_$T(y)));
 })"},
 
-    // sin(x - turns * pi), with its sign flipped where `odd` is. Three floats hold enough of pi up to 65536.
-    {"reduced_sine", simd, R"(
-INLINE $T reduced_sine_$T($T x, $T turns, $U odd) {
-  const $T coarse = fma_$T(turns, splat_$T(8.742278e-08f), fma_$T(turns, splat_$T(-3.1415927f), x));
-  const $T r = fma_$T(turns, splat_$T(3.430249e-15f), coarse), z = r * r;
-  const $T tail = horner_$T(horner_$T(horner_$T(splat_$T(2.6001708e-06f), z, -0.00019807159f), z, 0.008333035f), z, -0.16666658f);
-  return ($T)(($U)fma_$T(r * z, tail, r) ^ odd << 31);
+    // The lanes that are unusual take the C library's answer.
+    {"or_sin or_cos or_lgamma", simd, R"(
+OUTLINE $T slow_$n_$T($I unusual, $T x, $T usual) {
+  EACH_LANE($N) if (unusual[lane]) usual[lane] = $o$f(x[lane]);
+  return usual;
+}
+INLINE $T $n_$T($I unusual, $T x, $T usual) {
+  return __builtin_expect(any_$I(unusual), 0) ? slow_$n_$T(unusual, x, usual) : usual;
 })"},
-    {"far_sin far_cos", simd, R"(
-OUTLINE $T $n_$T($T x, $T near) {
-  EACH_LANE($N) if (fabsf(x[lane]) > 65536) near[lane] = $of(x[lane]);
-  return near;
-})"},
-    {"sin", simd | f32, R"(
-INLINE $T sin_$T($T x) {
-  const $T size = abs_$T(x), n = fma_$T(size, splat_$T(0.318309886f), shifter_$T);
-  const $T y = reduced_sine_$T(size, n - shifter_$T, ($U)n ^ ($U)x >> 31);
-  return __builtin_expect(any_$M(size > 65536), 0) ? far_sin_$T(x, y) : y;
-})"},
-    {"cos", simd | f32, R"(
-INLINE $T cos_$T($T x) {
-  const $T size = abs_$T(x), n = horner_$T(size, splat_$T(0.318309886f), 0.5f) + shifter_$T;
-  const $T y = reduced_sine_$T(size, n - shifter_$T - 0.5f, ($U)n);
-  return __builtin_expect(any_$M(size > 65536), 0) ? far_cos_$T(x, y) : y;
+    {"or_pow or_hypot or_atan2", simd, R"(
+OUTLINE $T slow_$n_$T($I unusual, $T x, $T y, $T usual) {
+  EACH_LANE($N) if (unusual[lane]) usual[lane] = $o$f(x[lane], y[lane]);
+  return usual;
+}
+INLINE $T $n_$T($I unusual, $T x, $T y, $T usual) {
+  return __builtin_expect(any_$I(unusual), 0) ? slow_$n_$T(unusual, x, y, usual) : usual;
 })"},
 };
 

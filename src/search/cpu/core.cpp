@@ -37,19 +37,33 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::sigmoid: return {{.multiplies = 6 * twice, .vectors = 6 * twice, .stalls = 7 * twice}, 48 * twice};
     case Op::log: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
     case Op::tanh: return {{.multiplies = 10 * twice, .vectors = 6, .stalls = 5 * twice}, 55};
-    case Op::exp10:
+    case Op::sin:
+    case Op::cos: return {{.multiplies = 12 * twice, .vectors = 10, .stalls = 7}, 55};
+    case Op::tan:
+    case Op::asin:
+    case Op::acos:
+    case Op::atan:
+    case Op::atan2: return {{.multiplies = 12 * twice, .vectors = 22, .stalls = 12 * twice}, 65};
     case Op::expm1:
+    case Op::log1p:
+    case Op::asinh:
+    case Op::acosh:
+    case Op::atanh:
+    case Op::cbrt:
+    case Op::rcbrt: return {{.multiplies = 30, .vectors = 30, .stalls = 20}, 110};
+    case Op::exp10:
     case Op::log2:
     case Op::log10:
-    case Op::log1p:
     case Op::sinh:
     case Op::cosh:
     case Op::pow:
+    case Op::erfc:
+    case Op::normcdf:
+    case Op::lgamma:
       if (type == DType::float32) return {{.multiplies = 36, .vectors = 30, .stalls = 20}, 110};
       break;
     case Op::erf:
-    case Op::sin:
-    case Op::cos:
+    case Op::hypot:
       if (type == DType::float32) return {{.multiplies = 12, .vectors = 10, .stalls = 7}, 55};
       break;
     case Op::round_to_half:
