@@ -23,7 +23,7 @@ using enum DType;
 
 const std::set<std::string_view> ignored_words = {"volatile",          "restrict", "__restrict", "__restrict__",
                                                   "__grid_constant__", "struct",   "class",      "enum"};
-const std::set<std::string_view> integer_words = {"signed", "unsigned", "char", "short", "int", "long"};
+const std::set<std::string_view> integer_words = {"signed", "unsigned", "char", "short", "int", "long", "__int128"};
 
 const std::map<std::string_view, DType> scalar_types = {
     {"bool", boolean},    {"float", float32},          {"double", float64},       {"__half", float16},
@@ -115,8 +115,8 @@ class Declaration {
 
   [[nodiscard]] std::optional<DType> dtype() const {
     if (const auto known = scalar_types.find(type_[0]); known != scalar_types.end()) return known->second;
-    if (!integer_words.contains(type_[0])) return std::nullopt;
     const auto has = [&](std::string_view word) { return std::ranges::find(type_, word) != type_.end(); };
+    if (!integer_words.contains(type_[0]) || has("__int128")) return std::nullopt;
     if (has("char") || has("short")) return integer_type(has("char") ? 1 : 2, has("unsigned"));
     return integer_type(has("long") ? 8 : 4, has("unsigned"));
   }
@@ -170,11 +170,15 @@ template <class ricci_type> struct ricci_aligned<ricci_type, decltype(void(sizeo
 template <class ricci_type> struct ricci_pointee<ricci_type*> : ricci_aligned<ricci_type> {};
 template <> struct ricci_pointee<void*> { enum { ricci_alignment = 1 }; };
 template <> struct ricci_pointee<const void*> { enum { ricci_alignment = 1 }; };
+template <class ricci_type, bool = __is_enum(ricci_type)> struct ricci_enum { enum { ricci_sign = 0 }; };
+template <class ricci_type> struct ricci_enum<ricci_type, true> {
+  enum { ricci_sign = static_cast<__underlying_type(ricci_type)>(-1) > 0 ? 2 : 1 };
+};
 template <class, int, int, int> struct ricci_parameter {};
 template <class...> struct ricci_list {};
 template <class... ricci_types>
 __device__ ricci_list<ricci_parameter<ricci_types, sizeof(ricci_types), ricci_pointee<ricci_types>::ricci_alignment,
-                                      __is_enum(ricci_types)>...> ricci_describe(void (*)(ricci_types...));
+                                      ricci_enum<ricci_types>::ricci_sign>...> ricci_describe(void (*)(ricci_types...));
 template <class> __global__ void ricci_probe() {}
 template <class ricci_kernel> using ricci_parameters = decltype(ricci_describe(ricci_kernel()));
 )";
@@ -196,7 +200,8 @@ std::vector<CudaParameter> parameters_from_probe(const std::string& symbol) {
     parameter.name = fmt::format("argument {}", parameters.size() + 1);
     parameter.bytes = number(1);
     parameter.alignment = std::max<std::size_t>(number(2), 1);
-    if (number(3) != 0) parameter.dtype = integer_type(parameter.bytes, parameter.bytes == 1);
+    const std::size_t enum_sign = number(3);  // 1 for a signed enum, 2 for an unsigned one.
+    if (enum_sign != 0 && parameter.bytes <= 8) parameter.dtype = integer_type(parameter.bytes, enum_sign == 2);
     if (parameter.is_pointer && !parameter.dtype) parameter.dtype = lane_type(parameter.type);
     parameters.push_back(std::move(parameter));
   }
