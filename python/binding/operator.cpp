@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <exception>
 #include <memory>
 
 #include "base/error.h"
@@ -139,22 +140,19 @@ PreparedCall prepare(const Operator& op, nb::handle inputs, nb::handle keywords,
   });
 }
 
+/// What a signal's handler raises ends the tuning in good order before it is passed on.
 std::vector<ImplementationTime> tune(const Operator& op, nb::handle inputs, nb::handle keywords, double seconds) {
-  bool is_interrupted = false;
+  std::exception_ptr raised;
   const auto goes_on = [&](const TuneProgress&) {
     const nb::gil_scoped_acquire locked;
-    if (!is_interrupted && PyErr_CheckSignals() != 0) {
-      PyErr_Clear();
-      is_interrupted = true;
-    }
-    return !is_interrupted;
+    if (!raised && PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nb::python_error());
+    return !raised;
   };
   auto times = describing(op, inputs, keywords, [&](const OperatorCall& call) {
     return op.tune(call.operands(), call.outputs(), {seconds, {}, call.handle().stream, goes_on});
   });
-  if (!is_interrupted) return times;
-  PyErr_SetNone(PyExc_KeyboardInterrupt);
-  nb::raise_python_error();
+  if (raised) std::rethrow_exception(raised);
+  return times;
 }
 
 /// The function; each of its inputs with the split of its axis, if any; and each result's split.
