@@ -105,7 +105,7 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     if (access == Access::write) framework.torch->note_write(object);
   }
 
-  const bool leads = !leader_ || is_led_by_number_;
+  const bool leads = has_only_numbers_;
   if (leads) {
     leader_ = &framework;
     first_tensor_ = object;
@@ -117,7 +117,7 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
     nb::raise_from(error, error_type().ptr(), "%s cannot be shared with Ricci: %s", std::string(name).c_str(),
                    nb::str(error.value()).c_str());
   }
-  if (leads) is_led_by_number_ = access == Access::read && tensor->ndim == 0 && tensor->device.device_type == kDLCPU;
+  if (leads) has_only_numbers_ = access == Access::read && tensor->ndim == 0 && tensor->device.device_type == kDLCPU;
   if (access == Access::write && !is_writable_) fail("{} is read-only, so it cannot be written", name);
   return *tensor;
 }
@@ -209,12 +209,18 @@ const DLTensor& Call::with_signed_strides(DLTensor tensor) {
   return *make<DLTensor>() = tensor;
 }
 
+void Call::choose_leader_for_numbers(DLDevice results_device) {
+  if (results_device.device_type != kDLCPU && !(leader_ && leader_->torch))
+    fail(
+        "the results belong on a GPU, but no argument is a tensor there whose kind they could take; pass them as out=");
+  if (leader_) return;
+  leader_ = &framework_of(nb::module_::import_("numpy").attr("ndarray"));
+  first_tensor_ = nb::none();
+}
+
 void* Call::allocate(const DLTensor& wanted) {
   const nb::gil_scoped_acquire locked;
-  if (!leader_) {
-    leader_ = &framework_of(nb::module_::import_("numpy").attr("ndarray"));
-    first_tensor_ = nb::none();
-  }
+  if (has_only_numbers_) choose_leader_for_numbers(wanted.device);
   if (leader_->empty) {
     const nb::tuple shape = to_tuple({wanted.shape, static_cast<std::size_t>(wanted.ndim)});
     nb::object result = leader_->torch ? leader_->torch->empty(wanted, shape) : nb::object();

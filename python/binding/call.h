@@ -76,11 +76,12 @@ class Call {
   [[nodiscard]] const DLTensor& view_exchanged(nb::handle object, const Framework& framework);
   [[nodiscard]] const DLTensor& view_capsule(nb::handle object, const Framework& framework);
   [[nodiscard]] const DLTensor& with_signed_strides(DLTensor tensor);
+  void choose_leader_for_numbers(DLDevice results_device);
 
   Purpose purpose_;
   const Framework* leader_ = nullptr;
   nb::handle first_tensor_;
-  bool is_led_by_number_ = false;
+  bool has_only_numbers_ = true;
   const Framework* tracer_ = nullptr;
   std::optional<bool> may_be_watched_;
   Stream stream_ = nullptr;
