@@ -51,6 +51,11 @@ std::uint8_t type_code(const ArrayInterface& array, nb::handle object, std::stri
        nb::str(nb::getattr(object, "dtype")).c_str());
 }
 
+/// What is written to a copy never reaches the caller's tensor.
+bool is_writable(const DLManagedTensorVersioned& tensor) {
+  return (tensor.flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
+}
+
 nb::object allocate_exchanged(const DLPackExchangeAPI& exchange, DLTensor wanted) {
   std::string problem;
   const auto note = [](void* text, const char*, const char* message) { *static_cast<std::string*>(text) = message; };
@@ -173,7 +178,7 @@ const DLTensor& Call::view_exchanged(nb::handle object, const Framework& framewo
     DLManagedTensorVersioned* managed = nullptr;
     check(exchange.managed_tensor_from_py_object_no_sync(object.ptr(), &managed));
     tensor = &with_signed_strides(managed_.emplace_back(managed)->dl_tensor);
-    is_writable_ = !(managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY);
+    is_writable_ = is_writable(*managed);
   }
   if (object.is(first_tensor_) && tensor->device.device_type != kDLCPU) {
     check(exchange.current_work_stream(tensor->device.device_type, tensor->device.device_id, &stream_));
@@ -193,7 +198,7 @@ const DLTensor& Call::view_capsule(nb::handle object, const Framework& framework
   }
   const auto* managed = static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (!managed) nb::raise_python_error();
-  is_writable_ = !(managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED));
+  is_writable_ = is_writable(*managed);
   return with_signed_strides(managed->dl_tensor);
 }
 
