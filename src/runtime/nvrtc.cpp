@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <atomic>
 #include <charconv>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <system_error>
 
 #include "base/error.h"
 #include "ricci/environment.h"
@@ -123,7 +125,12 @@ std::string nvrtc_version() {
   int major = 0;
   int minor = 0;
   RICCI_NVRTC(nvrtcVersion, &major, &minor);
-  return fmt::format("{}.{}", major, minor);
+  // NVRTC does not tell its patch level. The size does, and unlike a time it is the same in every installation.
+  static const std::uintmax_t bytes = [] {
+    std::error_code ignored;
+    return std::filesystem::file_size(nvrtc_location(), ignored);
+  }();
+  return fmt::format("{}.{}, {} bytes", major, minor, bytes);
 }
 
 std::filesystem::path nvrtc_location() {

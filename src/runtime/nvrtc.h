@@ -32,7 +32,7 @@ struct KernelUsage {
 /// Reads the report that the option "--ptxas-options=-v" adds to the log.
 [[nodiscard]] KernelUsage usage_of(const Cubin& cubin, std::string_view kernel);
 
-/// As in "13.0". For cache keys.
+/// Text that changes with the release of NVRTC. For cache keys.
 [[nodiscard]] std::string nvrtc_version();
 
 /// The file that NVRTC was loaded from. CUDA's headers, where they are installed, lie near it.

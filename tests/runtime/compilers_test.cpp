@@ -69,6 +69,10 @@ TEST(Nvrtc, ReportsRegistersAndSpills) {
   EXPECT_GT(usage_of(cubin, "heavy").spilled_bytes, 100);
 }
 
+TEST(Nvrtc, ItsVersionTellsPatchReleasesApart) {
+  EXPECT_THAT(nvrtc_version(), HasSubstr(fmt::format(", {} bytes", std::filesystem::file_size(nvrtc_location()))));
+}
+
 TEST(Nvrtc, AnErrorCarriesTheLog) {
   const auto compile = [] { return compile_cuda({"\n__global__ void f() { mystery; }", "mine.cu"}, 80); };
   EXPECT_THAT(report_of(compile), testing::AllOf(HasSubstr("mine.cu(2)"), HasSubstr("mystery")));
