@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
@@ -38,6 +39,15 @@ std::uint64_t limit_bytes() {
   if (!text.empty() && (parsed.ptr != text.end() || parsed.ec != std::errc()))
     fail("RICCI_CACHE_MB is '{}', but must be a whole number", text);
   return std::uint64_t{megabytes} << 20U;
+}
+
+fs::path home_folder() {
+  if (const std::string_view home = variable("HOME"); !home.empty()) return home;
+  passwd entry{};
+  passwd* user = nullptr;
+  std::array<char, 16384> texts{};
+  getpwuid_r(geteuid(), &entry, texts.data(), texts.size(), &user);
+  return user ? user->pw_dir : "";
 }
 
 fs::path binaries_folder() { return cache_folder() / "binaries"; }
@@ -123,9 +133,7 @@ void trim(const fs::path& shard, std::uint64_t limit) {
 fs::path cache_folder() {
   if (const std::string_view chosen = variable("RICCI_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const fs::path shared = variable("XDG_CACHE_HOME"); shared.is_absolute()) return shared / "ricci";
-  fs::path home = variable("HOME");
-  if (const passwd* user = home.empty() ? getpwuid(geteuid()) : nullptr) home = user->pw_dir;
-  return home / ".cache" / "ricci";
+  return home_folder() / ".cache" / "ricci";
 }
 
 bool make_cache_folder() {
