@@ -39,17 +39,9 @@ CUfunction GpuCode::kernel(const Gpu& gpu, const std::string& name, bool modest)
 }
 
 void launch(CUfunction kernel, const LaunchShape& shape, void** parameters, CUstream stream) {
-  const auto& [grid, block, shared_bytes, cluster] = shape;
-  if (cluster == 1) {
-    RICCI_CUDA(cuLaunchKernel, kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes, stream,
-               parameters, nullptr);
-    return;
-  }
-  CUlaunchAttribute attribute{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-  attribute.value.clusterDim = {cluster, 1, 1};
-  const CUlaunchConfig config{grid[0],  grid[1],      grid[2], block[0],   block[1],
-                              block[2], shared_bytes, stream,  &attribute, 1};
-  RICCI_CUDA(cuLaunchKernelEx, &config, kernel, parameters, nullptr);
+  const auto& [grid, block, shared_bytes] = shape;
+  RICCI_CUDA(cuLaunchKernel, kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes, stream,
+             parameters, nullptr);
 }
 
 }  // namespace ricci

@@ -32,11 +32,11 @@ class GpuCode {
   mutable std::atomic<bool> captured_ = false;
 };
 
+/// A kernel that runs in clusters declares their size itself.
 struct LaunchShape {
   std::array<unsigned, 3> grid = {1, 1, 1};
   std::array<unsigned, 3> block = {1, 1, 1};
   unsigned shared_bytes = 0;  ///< Dynamic shared memory.
-  unsigned cluster = 1;       ///< Blocks along x.
 };
 
 /// Needs a `GpuScope`. `parameters` has the address of each parameter's value.

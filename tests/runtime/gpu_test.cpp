@@ -23,9 +23,9 @@ class OnGpu : public testing::Test {
   }
 
   /// What a kernel called `probe` stores through its one parameter.
-  static int probe(const std::string& body, const LaunchShape& shape) {
+  static int probe(const std::string& body, const LaunchShape& shape, const std::string& attributes = {}) {
     const Queue queue({kDLCUDA, 0}, nullptr);
-    const std::string source = "extern \"C\" __global__ void probe(int* out) {" + body + "}";
+    const std::string source = "extern \"C\" __global__ void " + attributes + " probe(int* out) {" + body + "}";
     const GpuCode code(compile_cuda({source}, queue.gpu()->target.sm).image);
     const QueueMemory memory(queue, sizeof(int));
     void* address = memory.data();
@@ -47,7 +47,9 @@ TEST_F(OnGpu, AKernelMayUseAllOfSharedMemory) {
 
 TEST_F(OnGpu, AClusterMayHaveSixteenBlocks) {
   if (gpu(0).target.sm != 90) GTEST_SKIP() << "this GPU is not sm_90";
-  EXPECT_EQ(probe(R"(asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*out));)", {.grid = {16, 1, 1}, .cluster = 16}), 16);
+  EXPECT_EQ(probe(R"(asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(*out));)", {.grid = {16, 1, 1}},
+                  "__cluster_dims__(16, 1, 1)"),
+            16);
 }
 
 TEST_F(OnGpu, ANewThreadGetsTheContextAndIsLeftAsItWas) {
