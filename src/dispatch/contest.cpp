@@ -22,10 +22,8 @@ StoredResult key_of(const Operator::State& op, const CallLayout& layout) {
                    "operator " + op.schema->text};
   if (layout.device.device_type == kDLCUDA) {
     // Libraries come and go with the driver's version.
-    int driver = 0;
-    RICCI_CUDA(cuDriverGetVersion, &driver);
     const Gpu& device = gpu(layout.device.device_id);
-    key.device = fmt::format("{}, {}, driver {}", device.target.name, device.model, driver);
+    key.device = fmt::format("{}, {}, driver {}", device.target.name, device.model, driver_version());
   } else {
     const Target target = parse_target("cpu");
     key.device = fmt::format("{}, {} threads", target.name, target.cores);

@@ -39,6 +39,13 @@ void require_driver() {
   check_cuda(result, "cuInit");
 }
 
+/// An old driver starts well, and then blames the cubin that it is given.
+std::string note_on_old_driver() {
+  const int major = driver_version() / 1000;
+  if (major == 0 || major >= CUDA_VERSION / 1000) return {};
+  return fmt::format("; the driver supports CUDA {}, and Ricci needs {}", major, CUDA_VERSION / 1000);
+}
+
 Target describe(const Gpu& gpu) {
   const int sm = 10 * gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                  gpu.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -86,7 +93,14 @@ void* driver_symbol(const char* name) {
 void fail_cuda(CUresult result, const char* call) {
   const char* description = nullptr;
   RICCI_DRIVER(cuGetErrorString)(result, &description);
-  fail("{} failed: {} (CUDA error {})", call, description ? description : "unknown", static_cast<int>(result));
+  fail("{} failed: {} (CUDA error {}){}", call, description ? description : "unknown", static_cast<int>(result),
+       note_on_old_driver());
+}
+
+int driver_version() {
+  int version = 0;
+  RICCI_DRIVER(cuDriverGetVersion)(&version);
+  return version;
 }
 
 int gpu_count() {

@@ -45,6 +45,8 @@ struct Gpu {
 [[nodiscard]] const Gpu& gpu(int ordinal);
 /// The one whose context is current on this thread, or else the first.
 [[nodiscard]] const Gpu& current_gpu();
+/// The latest CUDA that the driver supports, as 1000 * major + 10 * minor. 0 if it does not say.
+[[nodiscard]] int driver_version();
 /// Waits for all the work on every GPU that `gpu` has returned.
 void synchronize_gpus();
 /// False after a fork, when destructors must leave the parent's objects alone.
