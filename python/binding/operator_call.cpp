@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "bindings.h"
 #include "dispatch/operands.h"
+#include "engine/device.h"
 #include "engine/layout.h"
-#include "engine/problem.h"
 
 namespace ricci::python {
 namespace {
@@ -46,7 +46,7 @@ OperatorCall::OperatorCall(const Schema& schema, nb::handle positional, nb::hand
     if (workspace == nullptr) fail("{}: the workspace must be a tensor", schema.name);
     const Spec spec = normalized(spec_of(*workspace, "workspace"), "workspace");
     const DLDevice device = schema.describe(FilledOperands(schema, operands()).all(), outputs_).device;
-    if (!spec.strides.empty() || to_string(device_of(*workspace, "workspace")) != to_string(device))
+    if (!spec.strides.empty() || !is_same_device(device_of(*workspace, "workspace"), device))
       fail("{}: the workspace must be contiguous and on {}", schema.name, to_string(device));
     handle_.workspace = first_element(*workspace);
     handle_.workspace_bytes = range_of(spec).size();

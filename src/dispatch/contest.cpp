@@ -10,6 +10,7 @@
 #include "base/warn.h"
 #include "dispatch/operands.h"
 #include "engine/database.h"
+#include "engine/device.h"
 #include "engine/tuning/compare.h"
 #include "engine/tuning/stopwatch.h"
 #include "runtime/host_range.h"
@@ -20,14 +21,9 @@ namespace {
 StoredResult key_of(const Operator::State& op, const CallLayout& layout) {
   StoredResult key{{.name = op.schema->name, .arguments = op.key ? op.key(layout) : to_string(layout)},
                    "operator " + op.schema->text};
-  if (layout.device.device_type == kDLCUDA) {
-    // Libraries come and go with the driver's version.
-    const Gpu& device = gpu(layout.device.device_id);
-    key.device = fmt::format("{}, {}, driver {}", device.target.name, device.model, driver_version());
-  } else {
-    const Target target = parse_target("cpu");
-    key.device = fmt::format("{}, {} threads", target.name, target.cores);
-  }
+  key.device = machine_of(layout.device).name;
+  // Libraries come and go with the driver's version.
+  if (layout.device.device_type == kDLCUDA) key.device += fmt::format(", driver {}", driver_version());
   return key;
 }
 

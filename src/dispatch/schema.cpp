@@ -11,8 +11,8 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/source.h"
+#include "engine/device.h"
 #include "engine/layout.h"
-#include "engine/problem.h"
 
 namespace ricci {
 namespace {
@@ -141,7 +141,7 @@ std::string wanted_by(const Formal& formal) {
 /// Describes the values of one call, and sees that its tensors are on one device.
 class Describer {
  public:
-  explicit Describer(const std::string& operation) : operation_(operation) {}
+  explicit Describer(const std::string& operation) : operation_(operation), common_(operation) {}
 
   Spec spec_for(const Value& value, const std::string& name, bool is_written) {
     if (is_number(value)) return {.dtype = value.real() ? DType::float64 : DType::int64, .by_value = true};
@@ -156,21 +156,15 @@ class Describer {
     const DLDevice device = device_of(*value.tensor(), name);
     if (!is_written && spec.shape.empty() && device.device_type == kDLCPU)
       return {.dtype = spec.dtype, .by_value = true};
-    if (!device_) {
-      device_ = device;
-      first_ = name;
-    } else if (device_->device_type != device.device_type || device_->device_id != device.device_id) {
-      fail("{}: {} is on {} but {} is on {}", operation_, first_, to_string(*device_), name, to_string(device));
-    }
+    common_.add(name, device);
     return spec;
   }
 
-  [[nodiscard]] std::optional<DLDevice> device() const { return device_; }
+  [[nodiscard]] std::optional<DLDevice> device() const { return common_.get(); }
 
  private:
   const std::string& operation_;
-  std::optional<DLDevice> device_;
-  std::string first_;
+  CommonDevice common_;
 };
 
 std::string text_of(const OperandLayout& input) {

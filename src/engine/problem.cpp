@@ -38,23 +38,17 @@ Spec spec_of_input(const Value& value, const TensorDeclaration& input, Stream st
 
 /// The one device of all the tensors that are not plain numbers.
 std::optional<DLDevice> common_device(const Def& def, Values inputs, Values outputs) {
-  std::optional<DLDevice> common;
-  const std::string* first = nullptr;
+  CommonDevice common(def.name);
   for (std::size_t argument = 0; argument < inputs.size() + outputs.size(); ++argument) {
     const bool is_input = argument < inputs.size();
     const DLTensor* tensor = (is_input ? inputs[argument] : outputs[argument - inputs.size()]).tensor();
     if (tensor == nullptr) continue;
     const std::string& name = def.tensors[argument].name;
     const DLDevice device = device_of(*tensor, name);
-    if (is_input && tensor->ndim == 0 && device.device_type == kDLCPU) continue;
-    if (!common) {
-      common = device;
-      first = &name;
-    } else if (common->device_type != device.device_type || common->device_id != device.device_id) {
-      fail("{}: {} is on {} but {} is on {}", def.name, *first, to_string(*common), name, to_string(device));
-    }
+    const bool is_number = is_input && tensor->ndim == 0 && device.device_type == kDLCPU;
+    if (!is_number) common.add(name, device);
   }
-  return common;
+  return common.get();
 }
 
 /// A result that Ricci allocates, at the typical sizes.
@@ -122,28 +116,6 @@ Signature signature_of(const Def& def, Values inputs, Values outputs, Stream str
   return signature;
 }
 
-DLDevice device_of(const DLTensor& tensor, const std::string& name) {
-  switch (tensor.device.device_type) {
-    case kDLCPU:
-    case kDLCUDAHost: return {kDLCPU, 0};
-    case kDLCUDA:
-    case kDLCUDAManaged: return {kDLCUDA, tensor.device.device_id};
-    default:
-      fail("{} is on neither the CPU nor a CUDA GPU (its DLPack device type is {})", name,
-           static_cast<int>(tensor.device.device_type));
-  }
-}
-
-std::string to_string(DLDevice device) {
-  return device.device_type == kDLCUDA ? fmt::format("GPU {}", device.device_id) : "the CPU";
-}
-
-DLDevice device_for(const std::string& target, std::optional<DLDevice> device) {
-  if (target.empty()) return device.value_or(DLDevice{kDLCPU, 0});
-  if (target != "cuda" && !parse_target(target).is_gpu()) return {kDLCPU, 0};
-  return device && device->device_type == kDLCUDA ? *device : DLDevice{kDLCUDA, current_gpu().ordinal};
-}
-
 bool reads_old_contents(const Def& def) {
   return std::ranges::any_of(def.results(), &TensorDeclaration::reads_old_contents);
 }
@@ -154,14 +126,13 @@ Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& 
       inputs(signature.inputs),
       outputs(signature.outputs),
       limits(signature.limits) {
-  const bool is_named = !target_name.empty() && target_name != "cuda";
-  const DLDevice device = device_for(is_named ? "cpu" : target_name, signature.device);
-  if (device.device_type == kDLCUDA) {
-    target = gpu(device.device_id).target;
-    machine = target.name + ", " + gpu(device.device_id).model;
+  if (target_name.empty() || target_name == "cpu" || target_name == "cuda") {
+    Machine found = machine_of(device_for(target_name, signature.device));
+    target = std::move(found.target);
+    machine = std::move(found.name);
   } else {
-    target = parse_target(is_named ? target_name : "cpu");
-    machine = is_named && target_name != "cpu" ? target.name : fmt::format("{}, {} threads", target.name, target.cores);
+    target = parse_target(target_name);
+    machine = target.name;
   }
 
   const Def& def = this->definition->def;

@@ -7,6 +7,7 @@
 
 #include "base/target.h"
 #include "engine/definition.h"
+#include "engine/device.h"
 #include "graph/graph.h"
 #include "language/program.h"
 #include "ricci/value.h"
@@ -32,13 +33,6 @@ void require_data(const Def& def, Values inputs, Values outputs);
 
 /// The value of an integer scalar input. If it is on a GPU, this waits for the stream.
 [[nodiscard]] std::int64_t integer_value(const Value& value, const std::string& name, Stream stream);
-
-/// The CPU or a GPU. Errors call the tensor `name`.
-[[nodiscard]] DLDevice device_of(const DLTensor& tensor, const std::string& name);
-[[nodiscard]] std::string to_string(DLDevice device);
-
-/// The device that runs a target as `CompileOptions` names it, for tensors on `device`.
-[[nodiscard]] DLDevice device_for(const std::string& target, std::optional<DLDevice> device);
 
 /// A def, bound to a layout of its arguments and to a target: all that a schedule is chosen for.
 struct Problem {

@@ -38,8 +38,9 @@ bool SizeHistory::is_about(const Signature& signature) const {
   const auto are_alike = [](const Spec& left, const Spec& right) {
     return left.shape.size() == right.shape.size() && (left.shape.empty() || left.dtype == right.dtype);
   };
-  const auto device_of = [](const Signature& call) { return to_string(call.device.value_or(DLDevice{kDLCPU, 0})); };
-  return device_of(signature) == device_of(first_) && std::ranges::equal(signature.inputs, first_.inputs, are_alike);
+  constexpr DLDevice host{kDLCPU, 0};
+  return is_same_device(signature.device.value_or(host), first_.device.value_or(host)) &&
+         std::ranges::equal(signature.inputs, first_.inputs, are_alike);
 }
 
 Signature SizeHistory::generalize(Signature signature) {
