@@ -28,7 +28,6 @@ class Broadcast {
   explicit Broadcast(const std::vector<std::vector<std::int64_t>>& shapes);
 
   [[nodiscard]] Subscripted of(const std::vector<std::int64_t>& shape) const;
-  [[nodiscard]] Subscripted whole() const { return of(shape_); }
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
 
  private:
