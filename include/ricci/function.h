@@ -57,7 +57,7 @@ class Function {
   /// Measures schedules on copies of the arguments, and keeps the winner for later calls in any process.
   Executor tune(Values inputs, Values outputs = {}, const TuneOptions& options = {}) const;
 
-  /// The text of one stage of the compiler: "graph", "schedule", "explain", "features", "plan" or "source".
+  /// The text of one stage of the compiler: "graph", "search", "schedule", "explain", "features", "plan" or "source".
   [[nodiscard]] std::string show(std::string_view stage, Values inputs, Values outputs = {},
                                  const CompileOptions& options = {}) const;
 
