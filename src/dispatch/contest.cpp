@@ -21,7 +21,7 @@ namespace {
 StoredResult key_of(const Operator::State& op, const CallLayout& layout) {
   StoredResult key{{.name = op.schema->name, .arguments = op.key ? op.key(layout) : to_string(layout)},
                    "operator " + op.schema->text};
-  key.device = machine_of(layout.device).name;
+  key.device = description_of(layout.device).machine;
   // Libraries come and go with the driver's version.
   if (layout.device.device_type == kDLCUDA) key.device += fmt::format(", driver {}", driver_version());
   return key;

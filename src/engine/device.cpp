@@ -29,7 +29,7 @@ DLDevice device_for(const std::string& target, std::optional<DLDevice> device) {
   return device && device->device_type == kDLCUDA ? *device : DLDevice{kDLCUDA, current_gpu().ordinal};
 }
 
-Machine machine_of(DLDevice device) {
+DeviceDescription description_of(DLDevice device) {
   if (device.device_type == kDLCUDA) {
     const Gpu& found = gpu(device.device_id);
     return {found.target, found.target.name + ", " + found.model};

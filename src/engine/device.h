@@ -20,12 +20,12 @@ namespace ricci {
   return left.device_type == right.device_type && left.device_id == right.device_id;
 }
 
-struct Machine {
+struct DeviceDescription {
   Target target;
-  std::string name;  ///< The target's, and the GPU's model or the CPU's threads. Tuning results are kept under it.
+  std::string machine;  ///< The target's name, and the GPU's model or the CPU's threads. It keys tuning results.
 };
 
-[[nodiscard]] Machine machine_of(DLDevice device);
+[[nodiscard]] DeviceDescription description_of(DLDevice device);
 
 /// The one device of a call's tensors.
 class CommonDevice {

@@ -127,9 +127,9 @@ Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& 
       outputs(signature.outputs),
       limits(signature.limits) {
   if (target_name.empty() || target_name == "cpu" || target_name == "cuda") {
-    Machine found = machine_of(device_for(target_name, signature.device));
+    DeviceDescription found = description_of(device_for(target_name, signature.device));
     target = std::move(found.target);
-    machine = std::move(found.name);
+    machine = std::move(found.machine);
   } else {
     target = parse_target(target_name);
     machine = target.name;
