@@ -216,8 +216,7 @@ const DLTensor& Call::with_signed_strides(DLTensor tensor) {
 
 void Call::choose_leader_for_numbers(DLDevice results_device) {
   if (results_device.device_type != kDLCPU && !(leader_ && leader_->torch))
-    fail(
-        "the results belong on a GPU, but no argument is a tensor there whose kind they could take; pass them as out=");
+    fail("the results belong on a GPU, but no argument is a tensor there; pass them as out=");
   if (leader_) return;
   leader_ = &framework_of(nb::module_::import_("numpy").attr("ndarray"));
   first_tensor_ = nb::none();
