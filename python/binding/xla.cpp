@@ -3,6 +3,7 @@
 #include <xla/ffi/api/ffi.h>
 
 #include <bit>
+#include <cfenv>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -42,6 +43,21 @@ Callees& callees() {
   static auto* const all = new Callees;  // XLA's threads may still run while the process exits.
   return *all;
 }
+
+/// XLA's threads flush subnormals to zero.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() {
+    fegetmode(&callers_);
+    fesetmode(FE_DFL_MODE);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() { fesetmode(&callers_); }
+
+ private:
+  femode_t callers_{};
+};
 
 DType dtype_of(ffi::DataType type) {
   switch (type) {
@@ -90,6 +106,7 @@ ffi::Error run(DLDevice device, Stream stream, std::string_view callee, std::str
       fail("result {} takes {} bytes, but XLA gave it {}", position, bytes, buffer.size_bytes());
     return buffer.untyped_data();
   };
+  const DefaultFloatMode keeps_subnormals;
   callees()[callee](inputs, allocate, stream);
   return ffi::Error::Success();
 } catch (const std::exception& error) {

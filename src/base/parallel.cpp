@@ -4,6 +4,7 @@
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <tbb/parallel_for.h>
+#include <tbb/task_group.h>
 
 #include <atomic>
 #include <charconv>
@@ -73,7 +74,9 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& tas
       if (!failure) failure = std::current_exception();
     }
   };
-  tbb::parallel_for(std::size_t{0}, count, run, tbb::simple_partitioner());
+  // Otherwise the pool keeps the floating-point mode of its first caller, which may flush subnormals.
+  tbb::task_group_context in_callers_mode(tbb::task_group_context::bound, tbb::task_group_context::fp_settings);
+  tbb::parallel_for(std::size_t{0}, count, run, tbb::simple_partitioner(), in_callers_mode);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <cfenv>
+#include <chrono>
 #include <thread>
 
 #include "base/error.h"
@@ -34,6 +36,18 @@ TEST(ThreadPool, PassesAnErrorOnAndStillWorks) {
   };
   EXPECT_EQ(report_of([&] { parallel_for(100, task); }), "task 77 failed");
   EXPECT_EQ(sum_below(100), 4950);
+}
+
+TEST(ThreadPool, TasksTakeEachCallersFloatingPointMode) {
+  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    std::atomic<int> alike = 0;
+    parallel_for(20, [&](std::size_t) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      alike += std::fegetround() == mode ? 1 : 0;
+    });
+    EXPECT_EQ(alike, 20);
+  }
 }
 
 TEST(ThreadPool, WorksInAForkedChild) {
