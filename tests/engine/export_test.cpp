@@ -91,6 +91,8 @@ TEST(ExportForAGpu, BuildsWithoutOne) {
   EXPECT_THAT(read_file(sandbox / "soft.h"),
               HasSubstr("const char* soft(const float* in_X, float* out_Y, void* workspace, void* stream);"));
   EXPECT_THAT(report_of([&] { export_c(softmax, "../up", sandbox / "."); }), HasSubstr("must be a C identifier"));
+  for (const char* name : {"int", "new", "select", "gamma"})
+    EXPECT_THAT(report_of([&] { export_c(softmax, name, sandbox / "."); }), HasSubstr("has that name already"));
 }
 
 }  // namespace

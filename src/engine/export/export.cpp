@@ -1,7 +1,10 @@
 #include "ricci/export.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
+#include <gnu/lib-names.h>
 
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -38,7 +41,7 @@ extern "C" {{
 constexpr const char* source_text = R"(/* {def} for {target}, exported by Ricci. */
 #include "{name}.h"
 {index_functions}
-static const char* const faults[] = {{NULL{faults}}};
+static const char* const ricci_faults[] = {{NULL{faults}}};
 {definitions}
 {workspace} {{
 {unused}  return (size_t)({workspace_bytes});
@@ -67,6 +70,27 @@ std::string range_text(const Argument& argument) {
   }
   const Index bytes = is_filled * bytes_of(argument.dtype);
   return fmt::format("{}, {}, {}", variable_of(argument), c_expression(begin * bytes), c_expression(end * bytes));
+}
+
+// Of C and C++, since both include the header.
+constexpr std::string_view keywords =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const const_cast"
+    " consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum explicit export"
+    " extern false float for friend goto if inline int linux long main mutable namespace new noexcept not not_eq "
+    "nullptr"
+    " operator or or_eq private protected public register reinterpret_cast requires restrict return short signed sizeof"
+    " static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename"
+    " typeof union unix unsigned using virtual void volatile while xor xor_eq ";
+
+/// A function with a name of the C library's would take the calls that were meant for that one.
+void check_name(const std::string& name) {
+  const auto refuse = [&](std::string_view reason) { fail("cannot export under the name \"{}\": {}", name, reason); };
+  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+  if (name.empty() || name.find_first_not_of(letters) != std::string::npos || (name[0] >= '0' && name[0] <= '9'))
+    refuse("it must be a C identifier");
+  static void* const c_library = dlopen(LIBM_SO, RTLD_LAZY);
+  if (keywords.find(' ' + name + ' ') != std::string_view::npos || dlsym(c_library, name.c_str()) != nullptr)
+    refuse("C or its library has that name already");
 }
 
 class Exporter {
@@ -182,9 +206,7 @@ class Exporter {
 }  // namespace exporter
 
 void export_c(const Executor& executor, const std::string& name, const std::filesystem::path& folder) {
-  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-  if (name.empty() || name.find_first_not_of(letters) != std::string::npos || (name[0] >= '0' && name[0] <= '9'))
-    fail("cannot export under the name \"{}\": it must be a C identifier", name);
+  exporter::check_name(name);
   const exporter::Exporter exporter(executor, name);
   const std::string source = exporter.source();
   std::error_code ignored;

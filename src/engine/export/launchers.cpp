@@ -42,25 +42,25 @@ static struct {
   int (*describe)(int, const char**);
   int (*encode)(void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int, int, int, int);
   int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
-} driver;
-static void* driver_library;
-static void* kernels[KERNELS + 1];
-static int32_t* status;
-static const char* load_failure;
+} ricci_driver;
+static void* ricci_driver_library;
+static void* ricci_kernels[KERNELS + 1];
+static int32_t* ricci_fault_word;
+static const char* ricci_load_failure;
 
-#define FIND(pointer, name) (*(void**)&(pointer) = dlsym(driver_library, name))
+#define FIND(pointer, name) (*(void**)&(pointer) = dlsym(ricci_driver_library, name))
 
 static const char* ricci_failure(int result) {
   const char* text = NULL;
-  if (result != 0 && driver.describe(result, &text) != 0) text = "the CUDA driver failed";
+  if (result != 0 && ricci_driver.describe(result, &text) != 0) text = "the CUDA driver failed";
   return text;
 }
 
 static void ricci_open_driver(void) {
-  driver_library = dlopen("libcuda.so.1", RTLD_LAZY);
-  if (!driver_library || !FIND(driver.context, "cuCtxGetCurrent") || !FIND(driver.describe, "cuGetErrorString") ||
-      !FIND(driver.launch, "cuLaunchKernel") || !FIND(driver.encode, "cuTensorMapEncodeTiled"))
-    driver_library = NULL;
+  ricci_driver_library = dlopen("libcuda.so.1", RTLD_LAZY);
+  if (!ricci_driver_library || !FIND(ricci_driver.context, "cuCtxGetCurrent") || !FIND(ricci_driver.describe, "cuGetErrorString") ||
+      !FIND(ricci_driver.launch, "cuLaunchKernel") || !FIND(ricci_driver.encode, "cuTensorMapEncodeTiled"))
+    ricci_driver_library = NULL;
 }
 
 /* Loads the kernels for every context, and sets their limits on every device that they can run on. */
@@ -71,7 +71,7 @@ static void ricci_load(void) {
   if (!FIND(load, "cuLibraryLoadData") || !FIND(find, "cuLibraryGetKernel") || !FIND(set, "cuKernelSetAttribute") ||
       !FIND(count, "cuDeviceGetCount") || !FIND(relax, "cuThreadExchangeStreamCaptureMode") ||
       !FIND(allocate, "cuMemHostAlloc")) {
-    load_failure = "the CUDA driver is too old";
+    ricci_load_failure = "the CUDA driver is too old";
     return;
   }
   enum { DYNAMIC_SHARED_BYTES = 8, LARGE_CLUSTERS = 14, RELAXED_CAPTURE = 2, PORTABLE_AND_MAPPED = 3 };
@@ -79,30 +79,30 @@ static void ricci_load(void) {
   void* word = NULL;
   relax(&mode);
   int result = count(&devices);
-  if (!result) result = allocate(&word, sizeof *status, PORTABLE_AND_MAPPED);
+  if (!result) result = allocate(&word, sizeof *ricci_fault_word, PORTABLE_AND_MAPPED);
   for (int at = 0; at < KERNELS && !result; ++at) {
     void* library;
-    result = load(&library, images[at].cubin, NULL, NULL, 0, NULL, NULL, 0);
-    if (!result) result = find(&kernels[at], library, images[at].name);
+    result = load(&library, ricci_images[at].cubin, NULL, NULL, 0, NULL, NULL, 0);
+    if (!result) result = find(&ricci_kernels[at], library, ricci_images[at].name);
     for (int device = 0; device < devices && !result; ++device) {
-      if (images[at].shared_bytes > 48 << 10) set(DYNAMIC_SHARED_BYTES, images[at].shared_bytes, kernels[at], device);
-      if (images[at].cluster > 8) set(LARGE_CLUSTERS, 1, kernels[at], device);
+      if (ricci_images[at].shared_bytes > 48 << 10) set(DYNAMIC_SHARED_BYTES, ricci_images[at].shared_bytes, ricci_kernels[at], device);
+      if (ricci_images[at].cluster > 8) set(LARGE_CLUSTERS, 1, ricci_kernels[at], device);
     }
   }
   relax(&mode);
   if (word) *(int32_t*)word = 0;
-  __atomic_store_n(&status, (int32_t*)word, __ATOMIC_RELEASE);
-  load_failure = ricci_failure(result);
+  __atomic_store_n(&ricci_fault_word, (int32_t*)word, __ATOMIC_RELEASE);
+  ricci_load_failure = ricci_failure(result);
 }
 
 static const char* ricci_prepare(void) {
   static pthread_once_t opened = PTHREAD_ONCE_INIT, loaded = PTHREAD_ONCE_INIT;
   void* context = NULL;
   pthread_once(&opened, ricci_open_driver);
-  if (!driver_library) return "there is no CUDA driver";
-  if (driver.context(&context) != 0 || !context) return "no CUDA context is current on this thread";
+  if (!ricci_driver_library) return "there is no CUDA driver";
+  if (ricci_driver.context(&context) != 0 || !context) return "no CUDA context is current on this thread";
   pthread_once(&loaded, ricci_load);
-  return load_failure;
+  return ricci_load_failure;
 }
 
 /* Describes a tensor to the copy engine. The map of an empty one stays blank. */
@@ -112,14 +112,14 @@ RICCI_HELPER const char* ricci_map(void* map, void* tensor, int type, int swizzl
   static const uint32_t every_element[] = {1, 1, 1, 1, 1};
   for (unsigned axis = 0; axis < rank; ++axis)
     if (shape[axis] == 0) return NULL;
-  return ricci_failure(driver.encode(map, type, rank, tensor, shape, strides, box, every_element, 0, swizzle, FETCH_128_BYTES, 0));
+  return ricci_failure(ricci_driver.encode(map, type, rank, tensor, shape, strides, box, every_element, 0, swizzle, FETCH_128_BYTES, 0));
 }
 
 RICCI_HELPER const char* ricci_launch(int at, int64_t grid, unsigned threads, void** parameters, void* stream) {
   if (grid > INT32_MAX) return "the sizes need more blocks than a GPU can launch";
   if (grid <= 0) return NULL;
   return ricci_failure(
-      driver.launch(kernels[at], (unsigned)grid, 1, 1, threads, 1, 1, images[at].shared_bytes, stream, parameters, NULL));
+      ricci_driver.launch(ricci_kernels[at], (unsigned)grid, 1, 1, threads, 1, 1, ricci_images[at].shared_bytes, stream, parameters, NULL));
 }
 )";
 
@@ -135,7 +135,7 @@ std::vector<std::string> buffer_addresses(const Plan& plan, const Kernel& kernel
     } else if (storage.kind == Storage::Kind::workspace) {
       addresses.push_back(fmt::format("(char*)workspace + ({})", c_expression(storage.offset)));
     } else {
-      addresses.emplace_back(plan.target.is_gpu() ? "status" : "&status");
+      addresses.emplace_back(plan.target.is_gpu() ? "ricci_fault_word" : "&status");
     }
   }
   return addresses;
@@ -224,7 +224,7 @@ Launcher cpu_launcher(const Executor& executor) {
         most_tasks, kernel.name, kernel.shared_bytes);
   }
   launcher.definitions += with_flags(executor.source(), features, optimizations) + cpu_runner;
-  launcher.statements += "  return faults[status];\n";
+  launcher.statements += "  return ricci_faults[status];\n";
   return launcher;
 }
 
@@ -263,13 +263,13 @@ static const struct {{
   const unsigned char* cubin;
   const char* name;
   int shared_bytes, cluster;
-}} images[] = {{
+}} ricci_images[] = {{
 {}  {{NULL, NULL, 0, 0}},
 }};
 {}
 const char* {}_status(void) {{
-  int32_t* word = __atomic_load_n(&status, __ATOMIC_ACQUIRE);
-  return word ? faults[__atomic_exchange_n(word, 0, __ATOMIC_RELAXED)] : NULL;
+  int32_t* word = __atomic_load_n(&ricci_fault_word, __ATOMIC_ACQUIRE);
+  return word ? ricci_faults[__atomic_exchange_n(word, 0, __ATOMIC_RELAXED)] : NULL;
 }}
 )",
                                       plan.kernels.size(), images, gpu_loader, name);
