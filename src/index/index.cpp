@@ -11,13 +11,6 @@
 
 namespace ricci {
 
-struct Index::Linear {
-  std::vector<Term> terms;  // Sorted by their atoms' hashes.
-  Interval bounds{0, 0};
-  std::int64_t divisor = 0;
-  std::uint64_t hash = 0;
-};
-
 namespace {
 
 using Kind = Atom::Kind;
@@ -209,30 +202,11 @@ Index Index::sum(std::vector<Term> terms, int64_t offset) {
   return index;
 }
 
-std::span<const Term> Index::terms() const {
-  return linear_ ? std::span<const Term>(linear_->terms) : std::span<const Term>();
-}
-
-std::optional<int64_t> Index::constant() const { return linear_ ? std::nullopt : std::optional(offset_); }
-
-Index Index::variable_part() const {
-  Index part = *this;
-  part.offset_ = 0;
-  return part;
-}
-
 Interval Index::bounds() const {
   return linear_ ? linear_->bounds + Interval{offset_, offset_} : Interval{offset_, offset_};
 }
 
 int64_t Index::divisor() const { return std::gcd(offset_, linear_ ? linear_->divisor : 0); }
-
-std::uint64_t Index::hash() const { return mix(linear_ ? linear_->hash : 0, offset_); }
-
-const Atom* Index::atom() const {
-  const bool alone = offset_ == 0 && terms().size() == 1 && terms().front().coefficient == 1;
-  return alone ? terms().front().atom.get() : nullptr;
-}
 
 const std::string& Index::name() const { return terms().front().atom->name; }
 
@@ -240,11 +214,7 @@ const Index& Index::extent() const { return terms().front().atom->left; }
 
 Index operator+(const Index& left, const Index& right) {
   const int64_t offset = wrap(Wide{left.offset_} + right.offset_);
-  if (!left.linear_ || !right.linear_) {
-    Index moved = left.linear_ ? left : right;
-    moved.offset_ = offset;
-    return moved;
-  }
+  if (!left.linear_ || !right.linear_) return {offset, left.linear_ ? left.linear_ : right.linear_};
   Index sum = recent(mix(mix(left.linear_->hash, right.linear_->hash), 2), [&] {
     std::vector<Term> terms(left.terms().begin(), left.terms().end());
     terms.insert(terms.end(), right.terms().begin(), right.terms().end());

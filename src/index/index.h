@@ -5,7 +5,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "base/hash.h"
 
 namespace ricci {
 
@@ -36,17 +39,20 @@ class Index {
   static Index sum(std::vector<Term> terms, std::int64_t offset = 0);
 
   [[nodiscard]] std::int64_t offset() const { return offset_; }
-  [[nodiscard]] std::span<const Term> terms() const;
-  [[nodiscard]] std::optional<std::int64_t> constant() const;
+  [[nodiscard]] std::span<const Term> terms() const { return linear_ ? linear_->terms : std::span<const Term>(); }
+  [[nodiscard]] std::optional<std::int64_t> constant() const { return linear_ ? std::nullopt : std::optional(offset_); }
   /// All but the offset.
-  [[nodiscard]] Index variable_part() const;
+  [[nodiscard]] Index variable_part() const { return {0, linear_}; }
   [[nodiscard]] Interval bounds() const;
   /// The largest number known to divide every value; 0 for the constant 0.
   [[nodiscard]] std::int64_t divisor() const;
-  [[nodiscard]] std::uint64_t hash() const;
+  [[nodiscard]] std::uint64_t hash() const { return mix(linear_ ? linear_->hash : 0, offset_); }
 
   /// The atom, if this is one atom and nothing more.
-  [[nodiscard]] const Atom* atom() const;
+  [[nodiscard]] const Atom* atom() const {
+    const bool alone = offset_ == 0 && terms().size() == 1 && terms().front().coefficient == 1;
+    return alone ? terms().front().atom.get() : nullptr;
+  }
   /// The name and extent of a variable.
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] const Index& extent() const;
@@ -55,7 +61,15 @@ class Index {
   friend Index operator+(const Index& left, const Index& right);
 
  private:
-  struct Linear;
+  struct Linear {
+    std::vector<Term> terms;  // Sorted by their atoms' hashes.
+    Interval bounds{0, 0};
+    std::int64_t divisor = 0;
+    std::uint64_t hash = 0;
+  };
+
+  Index(std::int64_t offset, std::shared_ptr<const Linear> linear) : offset_(offset), linear_(std::move(linear)) {}
+
   std::int64_t offset_;
   std::shared_ptr<const Linear> linear_;  // Shared by indices that differ by a constant.
 };
