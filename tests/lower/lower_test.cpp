@@ -184,6 +184,20 @@ TEST(TensorCores, FloatsInPiecesKeepTheirAccuracyAndInfinities) {
   EXPECT_THAT(lowered.all<WarpProduct>(), SizeIs(6));
 }
 
+TEST(Teams, EachLoopHasItsOwnExchangeOfEqualPartials) {
+  const Lowered lowered(
+      "def f(float(I) X) -> Y { T(l) max=! X(i) where l in 0:3  All() +=! T(l)  Y(l) = T(l) - All() }", {floats({12})},
+      "\nkernel Y\naxis l: serial 3\naxis i: lane 12");
+  EXPECT_THAT(lowered.all<For>(), SizeIs(2));
+}
+
+TEST(Teams, LanesThatStoreNothingStillShuffle) {
+  const Lowered lowered("def f(float(I) X, float(N,K) W) -> (Y, Z) { Y(i) = X(i)  Z(n) +=! W(n,k) }",
+                        {floats({32}), floats({2, 2})},
+                        "\nkernel Y\naxis i: lane 32\nalso Z\naxis n: vector 2\naxis k: lane 2");
+  EXPECT_THAT(lowered.all<Shuffle>(), SizeIs(1));
+}
+
 TEST(Schedules, OneThatDoesNotFitIsRefusedWithTheReason) {
   const Graph graph = graph_of(linear, {{{512, 512}}, {{512, 512}}});
   const auto refusal = [&](const std::string& kernels, std::string_view target = "cuda:sm_90") {

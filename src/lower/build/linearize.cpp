@@ -1,6 +1,7 @@
 #include "lower/build/linearize.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/error.h"
 #include "lower/passes/statements.h"
@@ -36,6 +37,10 @@ class Linearizer {
   void place(Value value) {
     const FlowNode& node = flow_[value];
     if (placed_[value] || node.kind == Kind::carry) return;
+    if (node.kind == Kind::shuffle && leaves_sink(node.scope)) {  // It needs the lanes that skip the sink too.
+      with_sink(std::nullopt, [&] { place(value); });
+      return;
+    }
     if (node.after != no_scope) run(node.after);
     if (node.kind == Kind::result) return;
     for (const Value operand : node.operands) place(operand);
@@ -88,15 +93,18 @@ class Linearizer {
       fail("reductions that share a loop need each other's results; compute one in a kernel of its own");
     const Scope& scope = flow_.scopes[id];
     const bool sinks = scope.loop && scope.loop->end == 1 && !scope.collective && !scope.wanted.always_holds();
-    const bool leaves_sink = sink_ && !flow_.encloses(sink_->scope, id);
-    if (!sinks && !leaves_sink) {
+    if (sinks || leaves_sink(id))
+      with_sink(sinks ? std::optional(Sink{id, {}}) : std::nullopt, [&] { append(id); });
+    else
       append(id);
-      return;
-    }
+  }
 
-    std::optional<Sink> outer = std::exchange(sink_, sinks ? std::optional(Sink{id, {}}) : std::nullopt);
+  [[nodiscard]] bool leaves_sink(ScopeId id) const { return sink_ && !flow_.encloses(sink_->scope, id); }
+
+  void with_sink(std::optional<Sink> sink, const std::function<void()>& work) {
+    std::optional<Sink> outer = std::exchange(sink_, std::move(sink));
     mark(outer, false);
-    append(id);
+    work();
     mark(sink_, false);
     if (outer) std::erase_if(outer->nodes, [&](Value value) { return placed_[value]; });
     mark(outer, true);

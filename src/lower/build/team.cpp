@@ -64,10 +64,14 @@ Value Team::by_shared_memory(const Merge& merge, const std::vector<Value>& parti
   std::uint64_t key = digit.variable.hash();
   for (const Value partial : partials) key = mix(key, partial);
   key = mix(key, static_cast<std::uint64_t>(merge.op));
-  if (const auto known = merged_.find(key); known != merged_.end()) return known->second;
+  // Points in different loops may have the same partials, but an exchange in one loop is not seen from another.
+  const ScopeId parent = flow_.scope_of(point);
+  for (ScopeId around = parent; around != no_scope; around = flow_.scopes[around].parent) {
+    if (const auto known = merged_.find(mix(key, around)); known != merged_.end()) return known->second;
+  }
+  key = mix(key, parent);
 
   const DType type = flow_[partials.front()].type;
-  const ScopeId parent = flow_.scope_of(point);
   const auto [place, added] = exchanges_.try_emplace(
       mix(mix(mix(merge.round, digit.variable.hash()), parent), static_cast<std::uint64_t>(type)));
   if (added) place->second = {flow_.add_scope(parent), builder_.shared_buffer("partials", type)};
