@@ -1,8 +1,22 @@
 #include "graph/fold.h"
 
+#include <cmath>
+
 #include "index/analysis.h"
 
 namespace ricci {
+namespace {
+
+/// A power by repeated squaring, for an exponent that is not 0.
+Expr whole_power(const Expr& base, int exponent, DType type) {
+  if (exponent < 0) return whole_power(Expr::apply(Op::divide, type, {number(1, type), base}), -exponent, type);
+  if (exponent == 1) return base;
+  const Expr root = whole_power(base, exponent / 2, type);
+  const Expr square = Expr::apply(Op::multiply, type, {root, root});
+  return exponent % 2 == 0 ? square : Expr::apply(Op::multiply, type, {square, base});
+}
+
+}  // namespace
 
 Expr number(double value, DType type) { return Expr::constant(Scalar::real(value, type), type); }
 
@@ -13,6 +27,12 @@ Expr folded(Op op, DType type, std::vector<Expr> operands) {
   if (op == Op::logical_and || op == Op::logical_or) {
     const Expr neutral = number(op == Op::logical_and, DType::boolean);
     if (operands[0] == neutral || operands[1] == neutral) return operands[operands[0] == neutral ? 1 : 0];
+  }
+  if (op == Op::pow && !operands[0]->is_constant() && operands[1]->is_constant()) {
+    constexpr double most_factors = 12;  // Each adds its rounding.
+    const double exponent = operands[1]->value.as_real();
+    if (exponent != 0 && exponent == std::trunc(exponent) && std::abs(exponent) <= most_factors)
+      return whole_power(operands[0], static_cast<int>(exponent), type);
   }
   std::vector<Scalar> values;
   for (const Expr& operand : operands) {

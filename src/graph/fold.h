@@ -7,6 +7,7 @@ namespace ricci {
 [[nodiscard]] Expr number(double value, DType type);
 
 /// As `Expr::apply`, but worked out where the operands are constants or the condition of a `select` is.
+/// A small whole power becomes a product.
 [[nodiscard]] Expr folded(Op op, DType type, std::vector<Expr> operands);
 
 /// `expr`, carried in `computed(type)`.

@@ -194,11 +194,27 @@ Formula Expressions::tamed(Formula formula, double bound) const {
 }
 
 Formula Expressions::smooth(const Formula& operand) {
-  Formula formula = applied(
-      dice.pick({"exp({} / 4)", "exp(-abs({}))", "log(1 + abs({}))", "tanh({})", "sigmoid({})", "sqrt(1 + abs({}))",
-                 "rsqrt(1 + abs({}))", "erf({})", "sin({})", "cos({})", "(1 / (1 + abs({})))", "({} * 0.3)", "atan({})",
-                 "pow(1 + abs({}), 0.7)", "exp2({} / 4)", "hypot({}, 1)", "log1p(abs({}))"}),
-      tamed(as_real(operand), 8), 8);
+  Formula formula = applied(dice.pick({"exp({} / 4)",
+                                       "exp(-abs({}))",
+                                       "log(1 + abs({}))",
+                                       "tanh({})",
+                                       "sigmoid({})",
+                                       "sqrt(1 + abs({}))",
+                                       "rsqrt(1 + abs({}))",
+                                       "erf({})",
+                                       "sin({})",
+                                       "cos({})",
+                                       "(1 / (1 + abs({})))",
+                                       "({} * 0.3)",
+                                       "atan({})",
+                                       "pow(1 + abs({}), 0.7)",
+                                       "exp2({} / 4)",
+                                       "hypot({}, 1)",
+                                       "log1p(abs({}))",
+                                       "pow({} / 4, 3)",
+                                       "pow(1 + abs({}), -1.5)",
+                                       "asinh({})"}),
+                            tamed(as_real(operand), 8), 8);
   formula.exact = false;
   return formula;
 }

@@ -10,6 +10,11 @@ namespace ricci {
 Value Math::apply(Op op, DType type, std::vector<Value> operands) {
   const Value x = operands.front();
   const bool folds = flow_.folds_builtins && flow_.constant_of(x) && flow_.constant_of(operands.back());
+  if (const auto exponent = op == Op::pow && !folds ? flow_.constant_of(operands[1]) : std::nullopt) {
+    const double halves = 2 * exponent->as_real();
+    if (std::abs(halves) <= 5 && std::abs(std::fmod(halves, 2)) == 1)
+      return root_power(x, static_cast<int>(halves), type);
+  }
   const bool suits_cpu = op == Op::exp || (op == Op::divide && flow_.constant_of(operands[1]));
   if ((is_gpu_ || suits_cpu) && computed(type) == DType::float32 && !folds) {
     switch (op) {
@@ -68,6 +73,18 @@ Value Math::divide(Value dividend, Value divisor) {
 Value Math::divide_by_moderate(Value dividend, Value divisor) {
   if (!is_gpu_ || flow_[divisor].type != DType::float32) return flow_.apply(Op::divide, {dividend, divisor});
   return flow_.apply(Op::multiply, {dividend, flow_.apply(Op::approx_reciprocal, {divisor})});
+}
+
+Value Math::root_power(Value x, int halves, DType type) {
+  if (flow_[x].sign != Sign::positive_normal) {  // Unlike a root, it takes no notice of the sign of 0 or infinity.
+    const Value is_own_double = flow_.apply(Op::equal, DType::boolean, {x, flow_.apply(Op::add, {x, x})});
+    x = flow_.apply(Op::select, {is_own_double, flow_.apply(Op::abs, {x}), x});
+  }
+  const Value root = apply(halves > 0 ? Op::sqrt : Op::rsqrt, type, {x});
+  Value power = root;
+  for (int done = 1; done < std::abs(halves); done += 2)
+    power = flow_.apply(Op::multiply, {power, halves > 0 ? x : flow_.apply(Op::multiply, {root, root})});
+  return power;
 }
 
 Value Math::tanh(Value x, DType type) {

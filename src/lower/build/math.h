@@ -22,6 +22,8 @@ class Math {
  private:
   Value times(Value x, double factor);
   Value divide(Value dividend, Value divisor);
+  /// `pow(x, halves / 2)` for an odd number of halves.
+  Value root_power(Value x, int halves, DType type);
   Value tanh(Value x, DType type);
   /// `op(x)` for an instruction that would flush a subnormal `x`: that is scaled by 2^24, and the result repaired.
   Value with_subnormals(Op op, Value x, Op repair, double amount);
