@@ -139,7 +139,12 @@ CallLayout Operator::State::layout_of(Operands filled, Values outputs, bool outp
   return layout;
 }
 
-Formula Operator::State::formula_for(Operands filled, std::string_view implementation) const {
+Formula Operator::State::formula_for(Operands filled, std::string_view implementation) {
+  const CallLayout given = schema->describe(filled, {});
+  const std::vector<std::int64_t> words = words_of(
+      fmt::format("{}\n{}\n{}\n{}", generation.load(), to_string(given.device), implementation, to_string(given)));
+  if (const std::shared_ptr<const Formula> known = formulas.find(words)) return *known;
+
   const CallLayout layout = layout_of(filled, {}, false);
   if (std::ranges::any_of(layout.inputs, &OperandLayout::is_updated))
     fail("{} updates an operand, so it can be neither traced nor differentiated", schema->name);
@@ -149,7 +154,9 @@ Formula Operator::State::formula_for(Operands filled, std::string_view implement
     const auto* preparer = candidate.prepare.target<FormulaPreparer>();
     if (preparer == nullptr || (!implementation.empty() && candidate.name != implementation)) continue;
     try {
-      return preparer->formula_for(layout);
+      const auto formula = std::make_shared<Formula>(preparer->formula_for(layout));
+      formulas.insert(words, formula);
+      return *formula;
     } catch (const Declined& declined) {
       reasons += fmt::format("\n  {} declined: {}", label_of(candidate), declined.what());
     }
@@ -178,6 +185,7 @@ void Operator::State::forget_choices() {
   ++generation;
   calls.clear();
   choices.clear();
+  formulas.clear();
 }
 
 Operator::Operator(std::string_view declaration, Infer infer, Key key) : state_(std::make_shared<State>()) {

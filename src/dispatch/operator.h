@@ -28,7 +28,7 @@ struct Operator::State {
                                      const std::string& device = {}) const;
 
   /// The first Ricci program among the implementations that takes this call, for a framework to trace.
-  [[nodiscard]] Formula formula_for(Operands filled, std::string_view implementation) const;
+  [[nodiscard]] Formula formula_for(Operands filled, std::string_view implementation);
 
   [[nodiscard]] Implementations implementations() const;
   void change_implementations(const std::function<void(std::vector<Implementation>&)>& change);
@@ -41,6 +41,7 @@ struct Operator::State {
   static constexpr std::size_t capacity = 1024;
   KeyCache<PreparedCall::State> calls{capacity};
   KeyCache<Choice> choices{capacity};
+  KeyCache<Formula> formulas{capacity};
   std::atomic<std::uint64_t> generation = 0;  ///< It outdates a choice that was being made while they were forgotten.
   std::atomic<std::size_t> hits = 0;
   std::atomic<std::size_t> misses = 0;

@@ -1,5 +1,8 @@
 #include "ricci/ops.h"
 
+#include <optional>
+
+#include "dispatch/standard/copies.h"
 #include "dispatch/standard/formulas.h"
 #include "dispatch/vendor/cublas.h"
 
@@ -13,14 +16,14 @@ std::vector<Operator>& registry() {
 }
 
 const Operator& standard(std::string_view declaration, Formula (*write)(DefWriter&),
-                         Instance (*cublas)(const CallLayout&) = nullptr) {
+                         const std::optional<Implementation>& preferred = {}) {
   const auto formula_for = [write, name = declaration.substr(0, declaration.find('('))](const CallLayout& layout) {
     DefWriter def(name, layout);
     return write(def);
   };
   const Operator& op =
       *new Operator(declaration, [=](const CallLayout& layout) { return formula_for(layout).infer(layout); });
-  if (cublas != nullptr) op.add({"cublaslt", "cuda", cublas});
+  if (preferred) op.add(*preferred);
   op.add({"ricci", "", FormulaPreparer{formula_for}});
   registry().push_back(op);
   return op;
@@ -31,7 +34,8 @@ const Operator& standard(std::string_view declaration, Formula (*write)(DefWrite
 const Operator& add = standard("add(tensor a, any b, number alpha = none)", formulas::add);
 const Operator& mul = standard("mul(tensor a, any b)", formulas::mul);
 const Operator& cast = standard("cast(tensor x, dtype dtype)", formulas::cast);
-const Operator& cat = standard("cat(tensor[] tensors, int dim = 0)", formulas::cat);
+const Operator& cat =
+    standard("cat(tensor[] tensors, int dim = 0)", formulas::cat, {{"memcpy", "cpu", prepare_cat_by_memcpy}});
 const Operator& relu = standard("relu(tensor x)", formulas::relu);
 const Operator& gelu = standard("gelu(tensor x, none|tanh approximate = none)", formulas::gelu);
 const Operator& silu = standard("silu(tensor x)", formulas::silu);
@@ -56,9 +60,9 @@ const Operator& reshape_and_cache =
 const Operator& gemm = standard(
     "gemm(tensor a, tensor b, tensor c = none, number alpha = none, number beta = none, bool trans_a = false, "
     "bool trans_b = false)",
-    formulas::gemm, prepare_cublas_gemm);
-const Operator& linear =
-    standard("linear(tensor x, tensor weight, tensor bias = none)", formulas::linear, prepare_cublas_linear);
+    formulas::gemm, {{"cublaslt", "cuda", prepare_cublas_gemm}});
+const Operator& linear = standard("linear(tensor x, tensor weight, tensor bias = none)", formulas::linear,
+                                  {{"cublaslt", "cuda", prepare_cublas_linear}});
 const Operator& conv2d = standard(
     "conv2d(tensor x, tensor weight, tensor bias = none, pair stride = 1, pair padding = 0, pair dilation = 1, "
     "int groups = 1)",
