@@ -43,11 +43,12 @@ INLINE $F odd_$T($T x) {
   return cast_to_$F(from_bits_$T((bits ^ dropped) | ((dropped + 0x1fffffff) & 0x20000000)));
 })"},
     {"from_bfloat16", f32, "#define from_bfloat16_$T(bits) from_bits_$T(cast_to_$U(bits) << 16)"},
-    {"to_bfloat16", f32, R"(
-INLINE $H to_bfloat16_$T($T x) {
+    {"bfloat16_bits", f32, R"(
+INLINE $U bfloat16_bits_$T($T x) {
   const $U bits = bits_$T(x);
-  return cast_to_$H(pick_$U(x == x, (bits + 0x7fff + (bits >> 16 & 1)) >> 16, splat_$U(0x7fff)));
+  return pick_$U(x == x, (bits + 0x7fff + (bits >> 16 & 1)) >> 16, splat_$U(0x7fff));
 })"},
+    {"to_bfloat16", f32, "#define to_bfloat16_$T(x) cast_to_$H(bfloat16_bits_$T(x))"},
     {"from_half", f32, R"(
 INLINE $T from_half_$T($H half) {
   const $U bits = cast_to_$U(half), size = (bits & 0x7fff) << 13;

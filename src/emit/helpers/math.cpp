@@ -10,9 +10,9 @@ constexpr std::string_view one_lane_of_two =
 
 // The coefficients for float are minimax fits; those for double are Taylor series.
 constexpr Helper helpers[] = {
-    {"approx_exp2 exp exp2 expm1 log log1p tanh asinh acosh atanh rsqrt cbrt rcbrt sin cos tan asin acos atan",
+    {"approx_exp2 exp exp2 expm1 log log2 log1p tanh asinh acosh atanh rsqrt cbrt rcbrt sin cos tan asin acos atan",
      cpu | scalar, one_lane},
-    {"exp10 log2 log10 sinh cosh erf erfc normcdf lgamma", cpu | scalar | f32, one_lane},
+    {"exp10 log10 sinh cosh erf erfc normcdf lgamma", cpu | scalar | f32, one_lane},
     {"atan2", cpu | scalar, one_lane_of_two},
     {"pow hypot", cpu | scalar | f32, one_lane_of_two},
     {"approx_exp2 exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
@@ -82,7 +82,12 @@ INLINE $T approx_exp2_$T($T x) {
 })"},
     {"exp", simd | f32, "#define exp_$T(x) approx_exp2_$T((x) * 1.44269504f)"},
     // (exp(r) - 1) / r, for what is left of x without n times log(2).
-    {"exp_tail", simd, R"(
+    {"exp_tail", f32, R"(
+INLINE $T exp_tail_$T($T r) {
+  const $T sum = horner_$T(horner_$T(horner_$T(splat_$T(1.0 / 5040), r, 1.0 / 720), r, 1.0 / 120), r, 1.0 / 24);
+  return horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 6), r, 0.5), r, 1);
+})"},
+    {"exp_tail", f64, R"(
 INLINE $T exp_tail_$T($T r) {
   $T sum = horner_$T(horner_$T(splat_$T(1.0 / 6227020800), r, 1.0 / 479001600), r, 1.0 / 39916800);
   sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 3628800), r, 1.0 / 362880), r, 1.0 / 40320);
@@ -90,7 +95,9 @@ INLINE $T exp_tail_$T($T r) {
   return horner_$T(horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1);
 })"},
     {"doublings", simd, "#define doublings_$T(x) (fma_$T(x, splat_$T(1.4426950408889634), shifter_$T) - shifter_$T)"},
-    {"left_of", simd, R"(
+    {"left_of", f32,
+     "#define left_of_$T(x, n) fma_$T(n, splat_$T(1.9046542e-09f), fma_$T(n, splat_$T(-0.6931472f), x))"},
+    {"left_of", f64, R"(
 #define left_of_$T(x, n) fma_$T(n, splat_$T(-2.3190468138462996e-17), fma_$T(n, splat_$T(-0.6931471805599453), x)))"},
     {"exp", simd | f64, R"(
 INLINE $T exp_$T($T x) {
@@ -105,10 +112,11 @@ INLINE $T exp2_$T($T x) {
   return scale_$T(horner_$T(exp_tail_$T(r), r, 1), n);
 })"},
     // Half of the result does not overflow on the way.
-    {"expm1", simd | f64, R"(
+    {"expm1", simd, R"(
 INLINE $T expm1_$T($T x) {
-  const $T near = limit_$T(x, 710), n = doublings_$T(near), r = left_of_$T(near, n), half = scale_$T(splat_$T(0.5), n);
-  return pick_$T(abs_$T(x) < 0x1p-60, x, 2 * fma_$T(half * r, exp_tail_$T(r), half - 0.5));
+  const $T near = pick_$T(x < -40, splat_$T(-40), limit_$T(x, $b == 32 ? 89 : 710));
+  const $T n = doublings_$T(near), r = left_of_$T(near, n), half = scale_$T(splat_$T(0.5), n);
+  return pick_$T(abs_$T(x) < 0x1p-60f, x, 2 * fma_$T(half * r, exp_tail_$T(r), half - 0.5f));
 })"},
 
     // (2 * atanh(s) - 2 * s) / s^3, as a series in z = s^2.
@@ -120,29 +128,32 @@ INLINE $T atanh_tail_$T($T z) {
   sum = horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 13), z, 2.0 / 11), z, 2.0 / 9);
   return horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 7), z, 2.0 / 5), z, 2.0 / 3);
 })"},
-    {"log", simd, R"(
-INLINE $T log_$T($T x) {
+    // With x = 2^n * (1 + f), it is n * per_doubling + log(1 + f) * per_unit. That logarithm is f, less a little.
+    {"logarithm", simd, R"(
+INLINE $T logarithm_$T($T x, $S per_doubling, $S per_unit) {
   const $I tiny = x < 0x1p-100f, bits = ($I)pick_$T(tiny, x * 0x1p60f, x);
   const $I power = ($I)(($U)bits - ($U)splat_$T(0.70710678f)) >> $m;
-  const $T m = ($T)(($U)bits - (($U)power << $m)), s = (m - 1) / (m + 1), z = s * s;
+  const $T f = ($T)(($U)bits - (($U)power << $m)) - 1, s = f / (f + 2), z = s * s;
   const $T n = ($T)(power - (tiny & 60) + ($I)shifter_$T) - shifter_$T;
-  const $T y = fma_$T(n, splat_$T(0.6931471805599453), fma_$T(s * z, atanh_tail_$T(z), s + s));
+  const $T little = s * per_unit * fma_$T(z, atanh_tail_$T(z), -f);
+  const $T y = fma_$T(n, splat_$T(per_doubling), fma_$T(f, splat_$T(per_unit), little));
   const $T outside = pick_$T(x == 0, splat_$T(-__builtin_inf()), splat_$T(__builtin_nan("")));
   return pick_$T(x > 0, pick_$T(x < __builtin_inff(), y, x), outside);
 })"},
+    {"log", simd, "#define log_$T(x) logarithm_$T(x, 0.6931471805599453, 1)"},
+    {"log2", simd, "#define log2_$T(x) logarithm_$T(x, 1, 1.4426950408889634)"},
 
-    // log(1 + x). What rounding took from the sum is given back.
-    {"log_of_next", simd, R"(
-INLINE $T log_of_next_$T($T x) {
+    // What rounding took from the sum is given back.
+    {"log1p", simd, R"(
+INLINE $T log1p_$T($T x) {
   const $T sum = 1 + x, y = log_$T(sum), lost = (x - (sum - 1)) / sum;
   return pick_$T(sum == 1, x, pick_$T(lost == lost, y + lost, y));
 })"},
-    {"log1p", simd | f64, "#define log1p_$T log_of_next_$T"},
     // log(x + root), where the root is about x. It is given as `excess`, less 1, unless the square of x is too large.
     {"area", simd, R"(
 INLINE $T area_$T($T x, $T excess) {
   const $I is_huge = x > 0x1p60f;
-  return log_of_next_$T(pick_$T(is_huge, x, excess)) + pick_$T(is_huge, splat_$T(0.6931471805599453), splat_$T(0));
+  return log1p_$T(pick_$T(is_huge, x, excess)) + pick_$T(is_huge, splat_$T(0.6931471805599453), splat_$T(0));
 })"},
     {"asinh", simd, R"(
 INLINE $T asinh_$T($T x) {
@@ -152,7 +163,7 @@ INLINE $T asinh_$T($T x) {
     {"acosh", simd, R"(
 INLINE $T acosh_$T($T x) { return area_$T(x, x - 1 + sqrt_$T(pick_$T(x < 1, x - 1, horner_$T(x, x, -1)))); })"},
     {"atanh", simd, R"(
-INLINE $T atanh_$T($T x) { return copysign_$T(log_of_next_$T(2 * abs_$T(x) / (1 - abs_$T(x))) * 0.5f, x); })"},
+INLINE $T atanh_$T($T x) { return copysign_$T(log1p_$T(2 * abs_$T(x) / (1 - abs_$T(x))) * 0.5f, x); })"},
 
     // One step of Newton's method makes the root of a cube exact. It gives NaN for 0 and infinity, which need none.
     {"cbrt", simd, R"(
@@ -194,14 +205,9 @@ INLINE $T erf_$T($T x) {
 })"},
 
     // In double, the plain formulas have digits to spare, but for the tiniest arguments.
-    {"log2", simd | f32, "INLINE $T log2_$T($T x) { return cast_to_$T(log_$W(cast_to_$W(x)) * 1.4426950408889634); }"},
     {"log10", simd | f32,
      "INLINE $T log10_$T($T x) { return cast_to_$T(log_$W(cast_to_$W(x)) * 0.4342944819032518); }"},
     {"exp10", simd | f32, "INLINE $T exp10_$T($T x) { return cast_to_$T(exp_$W(cast_to_$W(x) * 2.302585092994046)); }"},
-    {"log1p", simd | f32, R"(
-INLINE $T log1p_$T($T x) { return pick_$T(abs_$T(x) < 0x1p-26f, x, cast_to_$T(log_$W(cast_to_$W(x) + 1))); })"},
-    {"expm1", simd | f32, R"(
-INLINE $T expm1_$T($T x) { return pick_$T(abs_$T(x) < 0x1p-26f, x, cast_to_$T(exp_$W(cast_to_$W(x)) - 1)); })"},
     {"sinh", simd | f32, R"(
 INLINE $T sinh_$T($T x) {
   const $W e = exp_$W(cast_to_$W(x));
@@ -214,8 +220,9 @@ INLINE $T cosh_$T($T x) {
 })"},
     {"pow", simd | f32, R"(
 INLINE $T pow_$T($T x, $T y) {
-  const $T power = cast_to_$T(exp_$W(cast_to_$W(y) * log_$W(cast_to_$W(x))));
-  return or_pow_$T((power != power) | (($I)x == ($I)splat_$T(-0.0)), x, y, power);
+  const $T size = cast_to_$T(exp_$W(cast_to_$W(y) * log_$W(cast_to_$W(abs_$T(x)))));
+  const $T power = pick_$T(floor_$T(y * 0.5f) * 2 == y, size, copysign_$T(size, x));
+  return or_pow_$T((size != size) | ((($I)x < 0) & (floor_$T(y) != y)), x, y, power);
 })"},
     {"hypot", simd | f32, R"(
 INLINE $T hypot_$T($T x, $T y) {

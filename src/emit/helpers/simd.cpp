@@ -38,8 +38,13 @@ INLINE unsigned mask_bits_$T($T mask) {
   __builtin_ia32_storedqu$i$B_mask((void*)(pointer), (builtin_$I)(x), mask_bits_$M(mask)))"},
     {"load_if", x86 | word,
      "#define load_if_$T(mask, pointer) (($T)__builtin_ia32_maskload$x((const void*)(pointer), cast_to_$I(mask)))"},
-    {"store_if", x86 | word,
-     "#define store_if_$T(mask, pointer, x) __builtin_ia32_maskstore$x((void*)(pointer), cast_to_$I(mask), ($I)(x))"},
+    // A masked store takes some processors twenty cycles, and most masks are full or empty.
+    {"store_if", x86 | word, R"(
+INLINE void store_if_$T($M mask, $S* pointer, $T x) {
+  const $I wide = cast_to_$I(mask);
+  if (!any_$I(~wide)) at_$T(pointer) = x;
+  else if (any_$I(wide)) __builtin_ia32_maskstore$x((void*)pointer, wide, ($I)x);
+})"},
     {"load_if", simd, R"(
 OUTLINE $T load_if_$T($M mask, const $S* pointer) {
   if (!any_$M(~mask)) return at_$T(pointer);
@@ -98,9 +103,14 @@ INLINE $T from_half_$T($H half) { $T x; __asm__("vcvtph2ps %1, %0" : "=v"(x) : "
 INLINE $H to_half_$T($T x) { $H half; __asm__("vcvtps2ph $$0, %1, %0" : "=v"(half) : "v"(x)); return half; })"},
     {"to_bfloat16", avx512 | f32 | wide, R"(
 INLINE $H to_bfloat16_$T($T x) {
-  const $U bits = ($U)x, rounded = pick_$U(x == x, (bits + 0x7fff + (bits >> 16 & 1)) >> 16, splat_$U(0x7fff));
   $H half;
-  __asm__("vpmovdw %1, %0" : "=v"(half) : "v"(rounded));
+  __asm__("vpmovdw %1, %0" : "=v"(half) : "v"(bfloat16_bits_$T(x)));
+  return half;
+})"},
+    {"to_bfloat16", x86 | f32 | wide, R"(
+INLINE $H to_bfloat16_$T($T x) {
+  $H half;
+  __asm__("vextracti128 $$1, %1, %0; vpackusdw %0, %x1, %0" : "=&x"(half) : "x"(bfloat16_bits_$T(x)));
   return half;
 })"},
     {"from_bfloat16", x86 | f32 | wide, R"(

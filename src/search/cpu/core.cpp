@@ -35,7 +35,8 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::exp:
     case Op::exp2: return {{.multiplies = 6 * twice, .vectors = 3 * twice}, 32 * twice};
     case Op::sigmoid: return {{.multiplies = 6 * twice, .vectors = 6 * twice, .stalls = 7 * twice}, 48 * twice};
-    case Op::log: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
+    case Op::log:
+    case Op::log2: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
     case Op::tanh: return {{.multiplies = 10 * twice, .vectors = 6, .stalls = 5 * twice}, 55};
     case Op::sin:
     case Op::cos: return {{.multiplies = 12 * twice, .vectors = 10, .stalls = 7}, 55};
@@ -52,7 +53,6 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::cbrt:
     case Op::rcbrt: return {{.multiplies = 30, .vectors = 30, .stalls = 20}, 110};
     case Op::exp10:
-    case Op::log2:
     case Op::log10:
     case Op::sinh:
     case Op::cosh:
