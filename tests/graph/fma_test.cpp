@@ -1,0 +1,16 @@
+#include "graph/programs.h"
+#include "graph/rewrite/rewrite.h"
+
+namespace ricci {
+namespace {
+
+TEST(FusedMultiplyAdds, LeaveAScaledExtremeToCancelExactly) {
+  const std::vector inputs{vector_of({3e14, 1e14}), HostTensor({}, {0.3})};
+  for (const std::string body : {"Y(i) = exp(X(i) * s - Top * s)", "Shift = s * Top  Y(i) = exp(X(i) * s - Shift)"}) {
+    const Graph graph = graph_of("def f(float(N) X, float s) -> Y { Top max=! X(i)  " + body + " }", specs_of(inputs));
+    EXPECT_THAT(results_of(place_fmas(graph), inputs)[0].values(), are({1, 0})) << body;
+  }
+}
+
+}  // namespace
+}  // namespace ricci
