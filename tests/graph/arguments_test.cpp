@@ -84,6 +84,12 @@ TEST(DynamicSizes, OneGraphServesManySizes) {
               HasSubstr("f was compiled for sizes with"));
 }
 
+TEST(DynamicSizes, StayFreeBesideARunTimeScalar) {
+  const Graph graph = graph_of("def f(float(N) X, int s) -> Y { Y = X(N-1-s) }",
+                               {{.shape = {8}, .dynamic = {0}}, {.dtype = DType::int32}});
+  EXPECT_THAT(results_of(graph, {counting({5}), HostTensor({}, {1}, DType::int32)})[0].values(), are({3}));
+}
+
 TEST(DynamicSizes, NeedNoAssumptionInPlainPrograms) {
   const Graph graph = graph_of(matmul, {{.shape = {5, 6}, .dynamic = {0}}, {.shape = {6, 7}, .dynamic = {0}}});
   EXPECT_THAT(texts_of(graph.arguments[0].shape), ElementsAre("M", "K"));

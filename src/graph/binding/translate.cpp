@@ -205,7 +205,9 @@ std::optional<Translator::Exact> Translator::exact_operation(const Node& node, D
 
 /// For a size that the index algebra cannot express, such as `int(N * 0.5)`. It fixes the symbols in it.
 std::optional<Translator::Exact> Translator::worked_out(NodeId id, Width width) {
-  const Expr expr = rewrite(value(id, width), [&](const Expr& part) {
+  const Expr written = value(id, width);
+  if (!reads_in(written).empty()) return std::nullopt;  // It depends on a run-time scalar, so its sizes stay free.
+  const Expr expr = rewrite(written, [&](const Expr& part) {
     if (part->is_index() && width == Width::wide) {
       const std::int64_t fixed = binding_.typical(part->index);
       binding_.equal(part->index, fixed);
