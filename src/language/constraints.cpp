@@ -41,6 +41,14 @@ std::vector<std::uint32_t> hidden_indices(const Def& def, const Assignment& stat
   return hidden;
 }
 
+/// The indices that can take their ranges from the target's box.
+std::uint32_t bare_left_indices(const Def& def, const Assignment& statement) {
+  std::uint32_t bare = 0;
+  for (const NodeId subscript : def[statement.target].operands)
+    bare |= def[subscript].kind == Kind::index ? def[subscript].indices : 0;
+  return bare;
+}
+
 /// Plays range inference through without sizes, to see which subscripts it uses.
 void mark_scalars(Def& def, const Assignment& statement) {
   std::unordered_set<NodeId> seen;
@@ -62,6 +70,7 @@ void mark_scalars(Def& def, const Assignment& statement) {
       mark_scalars(def, constraint.subscript, seen);
       solved |= open;
     }
+    if (solved == 0) solved = bare_left_indices(def, statement) & unsolved;
   }
 }
 

@@ -115,6 +115,13 @@ TEST(Reads, ABadGatherGivesNanAndNamesTheTensor) {
   EXPECT_THAT(tensors[2].values(), are({3, not_a_number, 1}));
 }
 
+TEST(Ranges, AScalarCanShapeThemAfterTheTargetHas) {
+  Spec step{.dtype = DType::int64, .by_value = true};
+  step.value = 2;
+  const Graph graph = graph_of("def f(float(N) X, int s) -> (float(3) Y) { Y(t) +=! X(s*t+k) }", {{{6}}, step});
+  EXPECT_THAT(results_of(graph, {counting({6}), HostTensor({}, {2}, DType::int32)})[0].values(), are({1, 5, 9}));
+}
+
 TEST(Ranges, AnIntegerScalarCanShapeThem) {
   const std::string source = "def f(float(N) X, int step, int at) -> Y { Y(i) = X(step * i) + X(at) }";
   const Spec number{.dtype = DType::int64, .by_value = true};

@@ -148,6 +148,7 @@ TEST(Scalars, ShapeARangeOnlyWhereInferenceUsesThem) {
   EXPECT_TRUE(shapes("Y(i) = X(s * i)"));
   EXPECT_TRUE(shapes("Y +=! X(k) where k in 0:s"));
   EXPECT_TRUE(shapes("Y(i) +=! X(i + s * k) * Id(k)"));
+  EXPECT_TRUE(shapes("Y(i) = X(i)  Y(i) +=! X(s * i + k)"));
   EXPECT_FALSE(shapes("Y(i) = X(i) * s + X(s)"));
   EXPECT_FALSE(shapes("Y(i) = X(i + s) where i in 0:4"));
   EXPECT_FALSE(shapes("Y(i) = X(i) + X((i + s) % N) + pad(X(i - s), 0)"));
