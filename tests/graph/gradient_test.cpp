@@ -206,6 +206,11 @@ TEST(Gradients, TakeNothingFromWhatWasNotRead) {
   EXPECT_THAT(slopes({1, 5, 1}, "Y(i) +=! X(i) < 3 ? X(int(X(i))) * X(k) : 0"), are({10, 24, 10}));
 }
 
+TEST(Gradients, CheckNoSubscriptThatTheFormulaDoesNotReach) {
+  check("def f(double(R,C,V) A, int(T) J, int(E) Id) -> Y { Y(t,u) = A(u, t+u, Id(J(t)-1)) }",
+        {noise({2, 3, 2}), vector_of({1, 2}, DType::int32), vector_of({0, 1}, DType::int32)});
+}
+
 TEST(Gradients, PassThroughCasts) {
   EXPECT_THAT(slopes({1, 2}, "Y(i) = half(double(X(i)) * X(i)) + int(X(i)) + floor(X(i))"), are({2, 4}));
 }

@@ -71,6 +71,7 @@ class Solver {
     const auto is_plain = [](const Expr& factor) { return factor->is_read() && !may_fault(factor); };
     if (!term_.divisors.empty() || !std::ranges::all_of(term_.factors, is_plain) || may_fault(term_.condition()))
       return false;
+    if (std::ranges::any_of(unsolved_, [](const auto& entry) { return may_fault(entry.second); })) return false;
     if (term_.factors.size() > 1 && free_.empty()) return false;
     return std::ranges::any_of(term_.factors, [&](const Expr& read) {
       if (read->outside == Outside::padded && read->operands.back() != number(0, read->type)) return false;
