@@ -28,9 +28,7 @@ Graph name_gathered_factors(Graph graph) {
   const TensorId size = graph.size();
   for (TensorId id = 0; id < size; ++id) {
     const std::optional<Stage> stage = graph[id].stage;
-    if (!stage || stage->scatter || stage->reducer != Reducer::sum || !stage->body->is(Op::multiply) ||
-        !as_matrix_form(graph, stage->body))
-      continue;
+    if (!is_16_bit_product(graph, id)) continue;
     const std::vector<Index> axes = all_axes(*stage);
     // An empty sum reads nothing, so it has no bad subscript to report.
     if (std::ranges::any_of(axes, [](const Index& axis) { return axis.extent().bounds().low < 1; })) continue;

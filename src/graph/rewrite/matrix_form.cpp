@@ -30,6 +30,12 @@ std::optional<MatrixForm> as_matrix_form(const Graph& graph, const Expr& term) {
                                                                                         : std::nullopt;
 }
 
+bool is_16_bit_product(const Graph& graph, TensorId id) {
+  const std::optional<Stage>& stage = graph[id].stage;
+  return stage && !stage->scatter && stage->reducer == Reducer::sum && stage->body->is(Op::multiply) &&
+         as_matrix_form(graph, stage->body).has_value();
+}
+
 std::optional<Expr> factors_along(std::span<const Expr> factors, const Index& axis, bool along) {
   std::vector<Expr> chosen;
   std::ranges::copy_if(factors, std::back_inserter(chosen),

@@ -28,9 +28,7 @@ Graph repack_factors(Graph graph) {
   };
   for (TensorId id = graph.size() - 1; id >= 0; --id) {
     const std::optional<Stage> stage = graph[id].stage;
-    if (!stage || stage->scatter || stage->reducer != Reducer::sum || !stage->body->is(Op::multiply) ||
-        !as_matrix_form(graph, stage->body))
-      continue;
+    if (!is_16_bit_product(graph, id)) continue;
     const Expr body =
         with_operands(stage->body, {repacked(stage->body->operands[0]), repacked(stage->body->operands[1])});
     graph.tensors[id].stage->body = body;
