@@ -34,8 +34,7 @@ struct Character {
 
 /// An error that shows its place in the user's text.
 ///
-///     SourceError(span, "size {} is {} here", name, size).note(first, "but {} here", other).help("rename
-///     one").raise();
+///     SourceError(span, "size {} is {}", name, size).note(first, "but {} here", other).help("rename one").raise();
 class SourceError : public Error {
  public:
   template <typename... Args>

@@ -77,6 +77,7 @@ class Printer {
     return text + "}\n";
   }
 
+ private:
   /// Names the subexpressions that `roots` use more than once, and returns their `where` clauses.
   std::vector<std::string> share(std::span<const Expr> roots) {
     lets_.clear();
@@ -113,7 +114,6 @@ class Printer {
     return cast(expr->type, text(expr->index, !fits(expr->index, DType::int32)));
   }
 
- private:
   /// A declared name hides one of the language's, which the text may need.
   std::string spelled(const std::string& name) {
     if (!is_predefined(name)) return name;
@@ -236,11 +236,5 @@ class Printer {
 }  // namespace
 
 std::string to_string(const Graph& graph) { return Printer(graph).program(); }
-
-std::string to_string(const Graph& graph, const Expr& expr) {
-  Printer printer(graph);
-  const std::vector<std::string> lets = printer.share(std::span(&expr, 1));
-  return fmt::format("{}{}{}", printer.text(expr).text, lets.empty() ? "" : " where ", fmt::join(lets, ", "));
-}
 
 }  // namespace ricci

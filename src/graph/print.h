@@ -8,7 +8,4 @@ namespace ricci {
 /// The graph as a program that computes the same results.
 [[nodiscard]] std::string to_string(const Graph& graph);
 
-/// One expression, in the notation of the language.
-[[nodiscard]] std::string to_string(const Graph& graph, const Expr& expr);
-
 }  // namespace ricci
