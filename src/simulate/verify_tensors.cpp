@@ -46,7 +46,7 @@ void verify_map(const TensorMap& map, const Kernel& kernel) {
 
 /// The body's warps would wait for ever for registers that the block does not have.
 void verify_registers(const Kernel& kernel, const Target& target) {
-  require(target.sm == 90, "the target cannot move registers between warps");
+  require(target.sm >= 90, "the target cannot move registers between warps");
   require(kernel.threads() % 128 == 0 && kernel.producer_threads == 128, "only whole warp groups trade registers");
   const int at_launch = kernel.registers_at_launch();
   const int most = (at_launch * kernel.launched_threads() - Kernel::producer_registers * 128) / kernel.threads();

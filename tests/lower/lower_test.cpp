@@ -126,6 +126,15 @@ TEST(Memory, LoadsFinishBeforeTheCopyEngineRefillsTheirSlot) {
   EXPECT_TRUE(lowered.all<Arrive>().front().follows_loads);
 }
 
+TEST(Memory, AProducerGivesItsRegistersAwayOnEveryTargetWithACopyEngine) {
+  for (const char* target : {"cuda:sm_90", "cuda:sm_100", "cuda:sm_120"}) {
+    const Lowered lowered(linear, {floats({256, 64}), floats({4, 64})},
+                          "\nkernel Y: depth 2, tma\naxis m: warp 8, lane 32\naxis k: vector 4\nshared X: at k", 1e-4,
+                          parse_target(target));
+    EXPECT_GT(lowered.plan.kernels[0].body_registers, 0) << target;
+  }
+}
+
 TEST(Memory, TemporariesThatAreNotLiveTogetherShareTheWorkspace) {
   const Lowered lowered(
       "def f(float(N) X) -> D { A(i) = X(i) + 1  B(i) = A(i) * 2  C(i) = B(i) - 3  D(i) = C(i) * C(i) }",
