@@ -109,6 +109,7 @@ std::string placeholder(char letter, std::string_view name, Type type) {
     case 'B': return std::to_string(8 * size * type.lanes);
     case 'I': return type.as_signed().name();
     case 'U': return type.as_unsigned().name();
+    case 'A': return type.as_wrapping().name();
     case 'M': return type.of(DType::boolean).name();
     case 'H': return type.of(DType::uint16).name();
     case 'F': return type.of(DType::float32).name();

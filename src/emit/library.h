@@ -35,10 +35,9 @@ enum Needs : unsigned {  // NOLINT(performance-enum-size)
 /// `exp_f32x16`, and the empty name defines `T` itself. The first definition whose needs are met is taken.
 ///
 /// In the text, `$T` is that type, `$S` its element, `$N` its lanes and `$B` its bits. Of as many lanes, `$I` and `$U`
-/// are the integers as wide, `$M` is a mask, `$H` is uint16, `$F` float, `$W` double and `$L` int64. `$Q` is a vector
-/// of 16 bytes,
-/// `$D` is half of `$T`, `$n` is the name and `$o` the name without its first word. The rest spell instructions: see
-/// library.cpp.
+/// are the integers as wide, `$M` is a mask, `$H` is uint16, `$F` float, `$W` double and `$L` int64. `$A` is the type
+/// in which arithmetic wraps, `$Q` a vector of 16 bytes and `$D` half of `$T`. `$n` is the name, and `$o` the name
+/// without its first word. The rest spell instructions: see library.cpp.
 struct Helper {
   std::string_view names;  ///< Separated by spaces.
   unsigned needs;

@@ -33,11 +33,10 @@ Value compare(const Value& left, std::string_view symbol, const Value& right) {
   return left.type.is_vector() ? convert_lanes(result, boolean) : Value{result.text, boolean};
 }
 
-/// Integers wrap, which C promises only of unsigned types that are not promoted to int.
 Value arithmetic(const Value& left, std::string_view symbol, const Value& right) {
   const Type type = left.type;
   if (is_float(type.element)) return infix(left, symbol, right);
-  const Type wrapping = !type.is_vector() && bytes_of(type.element) < 4 ? Type{DType::uint32} : type.as_unsigned();
+  const Type wrapping = type.as_wrapping();
   return cast(infix(cast(left, wrapping), symbol, cast(right, wrapping)), type);
 }
 
@@ -88,6 +87,8 @@ Value apply_to_like(Op op, std::span<const Value> operands) {
 Type Type::as_signed() const { return of(integer_type(bytes_of(element), false)); }
 
 Type Type::as_unsigned() const { return of(integer_type(bytes_of(element), true)); }
+
+Type Type::as_wrapping() const { return !is_vector() && bytes_of(element) < 4 ? Type{DType::uint32} : as_unsigned(); }
 
 std::string Type::name() const {
   if (element == DType::boolean) return is_vector() ? of(DType::int32).name() : "b8";

@@ -18,6 +18,8 @@ struct Type {
   /// The integers of the same width.
   [[nodiscard]] Type as_signed() const;
   [[nodiscard]] Type as_unsigned() const;
+  /// The integers in which arithmetic wraps: C promises that only of unsigned types that are not promoted to int.
+  [[nodiscard]] Type as_wrapping() const;
   /// As in "f32", "u8x16" and "b8".
   [[nodiscard]] std::string name() const;
   bool operator==(const Type&) const = default;

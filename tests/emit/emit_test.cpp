@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "emit/kernels.h"
+#include "emit/library.h"
 
 namespace ricci {
 namespace {
@@ -125,6 +126,13 @@ TEST_P(EmittedForGpu, ClustersShareMemoryAndSumVectors) {
   }
   k.add(Barrier{true});
   expect_as_simulated(k);
+}
+
+TEST(Source, ANarrowRemainderIsNotWorkedOutInSignedIntegers) {
+  for (const char* target : {"cuda:sm_90", "cpu:generic"}) {
+    EXPECT_THAT(emitter::helpers_for("modulo_i16", parse_target(target)),
+                HasSubstr("(u32)a - (u32)divide_i16(a, b) * (u32)b"));
+  }
 }
 
 TEST(Source, HasOnlyTheHelpersThatItUsesAndNoneOfTheUsersText) {

@@ -35,7 +35,7 @@ INLINE $T divide_$T($T a, $T b) {
 })"},
     {"divide", always, "INLINE $T divide_$T($T a, $T b) { return pick_$T(b == 0, b, a / pick_$T(b == 0, b + 1, b)); }"},
     {"modulo", always, R"(
-INLINE $T modulo_$T($T a, $T b) { return pick_$T(b == 0, b, ($T)(($U)a - ($U)divide_$T(a, b) * ($U)b)); })"},
+INLINE $T modulo_$T($T a, $T b) { return pick_$T(b == 0, b, ($T)(($A)a - ($A)divide_$T(a, b) * ($A)b)); })"},
 
     {"odd", f64, R"(
 INLINE $F odd_$T($T x) {
