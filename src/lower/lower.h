@@ -12,7 +12,7 @@ namespace ricci {
 [[nodiscard]] Kernel lower_kernel(const Prepared& prepared, const KernelSchedule& schedule,
                                   const std::vector<bool>& in_memory, const Target& target, size_t most_operations);
 
-/// The same with no such limit, and with ordinary copies where the tensors' layout rules `tma` out.
+/// The same with a far higher limit, and with ordinary copies where the tensors' layout rules `tma` out.
 [[nodiscard]] Kernel lower_as_layouts_allow(const Prepared& prepared, KernelSchedule schedule,
                                             const std::vector<bool>& in_memory, const Target& target);
 

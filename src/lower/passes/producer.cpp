@@ -115,12 +115,12 @@ void split_off_producer(Kernel& kernel, const PassContext& /*context*/) {
 
   // Registers are handed out by fours of warps, so a whole group of them can give its own away.
   constexpr int group = 128;
-  constexpr int kept_by_producer = 24;
   constexpr int most_registers = 240;
   kernel.producer_threads = group;
   const int even_share = kernel.registers_at_launch();
-  const int share = std::min(
-      most_registers, (even_share * kernel.launched_threads() - kept_by_producer * group) / kernel.threads() / 8 * 8);
+  const int share =
+      std::min(most_registers, (even_share * kernel.launched_threads() - Kernel::producer_registers * group) /
+                                   kernel.threads() / 8 * 8);
   if (kernel.threads() % group == 0 && share > even_share && even_share >= std::max(64, least_registers(kernel)))
     kernel.body_registers = share;
   else
