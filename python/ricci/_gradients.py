@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ricci._core import Error
+from ricci._core import Error, Spec
 from ricci._function import Function
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
+
+
+def cotangent_specs(results: Sequence[Spec]) -> list[Spec]:
+    """What `function.gradient()` takes after the function's own inputs."""
+    return [spec for spec in results if "float" in spec.dtype]
 
 
 def kept_results(function: Function, results: Any) -> list[Any]:

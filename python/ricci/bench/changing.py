@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 import ricci
+from ricci._gradients import as_tuple
 from ricci.bench.timing import time_call
 
 SOURCE = """
@@ -56,8 +57,7 @@ def _prepare(function: ricci.Function, calls: list[list[Any]]) -> list[ricci.Exe
 
 
 def _slowdown(function: ricci.Function, specialised: ricci.Executor, inputs: list[Any], device: str) -> float:
-    results = [call(*inputs) for call in (function, specialised)]
-    firsts = [result[0] if isinstance(result, tuple) else result for result in results]
+    firsts = [as_tuple(call(*inputs))[0] for call in (function, specialised)]
     torch.testing.assert_close(*firsts, rtol=1e-3, atol=1e-3)
     general, special = (time_call(partial(call, *inputs), device).us for call in (function, specialised))
     shapes = " ".join(str(list(x.shape)) for x in inputs)

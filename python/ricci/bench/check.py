@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import ricci
-from ricci._gradients import as_tuple
+from ricci._gradients import as_tuple, cotangent_specs
 from ricci.bench import frameworks
 from ricci.bench.workload import Input, Workload
 
@@ -132,7 +132,7 @@ class GradientProblem(Problem):
     def __init__(self, workload: Workload, device: str) -> None:
         super().__init__(workload, device)
         random = torch.Generator(device).manual_seed(1)
-        specs = [spec for spec in workload.function().infer(*self.inputs) if "float" in spec.dtype]
+        specs = cotangent_specs(workload.function().infer(*self.inputs))
         self.cotangents = [random_tensor(Input(spec.dtype, spec.shape), random) for spec in specs]
         for tensor in _floats(self.inputs):
             tensor.requires_grad_()

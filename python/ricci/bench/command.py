@@ -24,7 +24,7 @@ LONG_TIMEOUT = 300
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="workloads or groups, as shell patterns (default: all but more)")
+    add("names", nargs="*", metavar="NAME", help="workloads or groups, as shell patterns (default: not more or fresh)")
     add("--device", choices=["cpu", "cuda"], help="default: cuda if there is a GPU")
     add("--sizes", choices=["full", "odd", "small"], default="full", help="odd: each even size less one")
     add("--tune", type=float, default=0, metavar="SECONDS", help="also tune each workload for this long")

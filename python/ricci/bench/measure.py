@@ -1,13 +1,10 @@
 """Checks and times one task, in a worker process."""
 
 import contextlib
-import fcntl
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cache, lru_cache, partial
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -17,7 +14,7 @@ from ricci.bench import peers
 from ricci.bench.check import GradientProblem, Problem, junk
 from ricci.bench.task import NO_FORMULA, Row, Task
 from ricci.bench.timing import time_call
-from ricci.bench.workers import DeviceLost
+from ricci.bench.workers import DeviceLost, device_turn
 
 # A peer is held only to computing the same formula, in whatever way its inputs' type rounds.
 PEER_LIMIT = 1e-3
@@ -56,10 +53,9 @@ def _compile(task: Task, row: Row, function: ricci.Function, inputs: list[Tensor
     start = time.perf_counter()
     if task.tune_seconds:
         executor = function.tune(*inputs, seconds=task.tune_seconds)
+        row["compile_s"] = round(row.get("compile_s", 0) + time.perf_counter() - start, 3)
     else:
         executor = function.compile(*inputs, schedule=task.schedule)
-    if task.tune_seconds:
-        row["compile_s"] = round(row.get("compile_s", 0) + time.perf_counter() - start, 3)
     row["schedule"] = row.get("schedule", "") + executor.schedule
     row["scratch_bytes"] = max(row.get("scratch_bytes", 0), executor.workspace_bytes)
     kernels = [{"name": k.name, "grid": k.grid, "block": k.block, "registers": k.registers} for k in executor.kernels]
@@ -114,8 +110,7 @@ class _Turns:
         if self._held:
             yield
             return
-        with Path(os.environ["RICCI_CACHE_DIR"], "turn").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with device_turn():
             self._held = True
             try:
                 yield

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ricci._gradients import cotangent_specs
 from ricci.bench.workload import Workload, load_workloads
 
 RICCI_VARIANTS = "untuned", "tuned", "replayed"
@@ -53,8 +54,7 @@ def compile_ahead(task: Task, row: Row) -> None:
     start = time.perf_counter()
     executor = function.compile(*specs, schedule=task.schedule, target=task.device)
     if task.backward:
-        cotangents = [spec for spec in executor.outputs if "float" in spec.dtype]
-        function.gradient().compile(*specs, *cotangents, target=task.device)
+        function.gradient().compile(*specs, *cotangent_specs(executor.outputs), target=task.device)
     else:
         row["schedule"] = executor.schedule
     row["compile_s"] = round(time.perf_counter() - start, 3)

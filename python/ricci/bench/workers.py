@@ -1,7 +1,9 @@
 """Long-lived worker processes. One that crashes, hangs or loses its GPU costs only the task that it had."""
 
+import contextlib
+import fcntl
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.context import ForkServerContext, SpawnContext
@@ -17,6 +19,14 @@ LONGEST_FAILURE = 2000
 
 class DeviceLost(ricci.Error):
     """A kernel faulted, so this process can use the GPU no more."""
+
+
+@contextlib.contextmanager
+def device_turn() -> Iterator[None]:
+    """One at a time, among the processes that share a cache folder."""
+    with (ricci.cache_folder() / "turn").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _serve(connection: Connection, job: str) -> None:

@@ -1,7 +1,5 @@
 """Times the schedules that a tuner would try. Every core searches and compiles, and they take turns on the GPU."""
 
-import contextlib
-import fcntl
 import multiprocessing
 import os
 import re
@@ -16,6 +14,7 @@ import torch
 import ricci
 from ricci import _core
 from ricci.bench.check import random_tensor
+from ricci.bench.workers import device_turn
 from ricci.bench.workload import Workload
 from ricci.model.draft import Program
 from ricci.model.programs import generate
@@ -23,13 +22,6 @@ from ricci.model.timings import Record, Timing, append_record
 
 ROUNDS = 2  # The second follows up what the first found.
 LONGEST_SECONDS = 2e-3  # A program whose best schedule takes longer would hold up the other workers.
-
-
-@contextlib.contextmanager
-def _turn() -> Iterator[None]:
-    with Path(os.environ["RICCI_CACHE_DIR"], "turn").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _time(program: Program, executors: list[ricci.Executor]) -> Iterator[list[float]]:
@@ -46,7 +38,7 @@ def _explore(program: Program, count: int, deadline: float) -> list[Timing]:
     for _ in range(ROUNDS):
         schedules = explorer.propose(count // ROUNDS)
         executors = [function.compile(*specs, schedule=s, target="cuda") for s in schedules if time.time() < deadline]
-        with _turn():
+        with device_turn():
             for schedule, executor, seconds in zip(schedules, executors, _time(program, executors), strict=False):
                 registers = [kernel.registers for kernel in executor.kernels]
                 spilled = [kernel.spilled_bytes for kernel in executor.kernels]
@@ -78,7 +70,7 @@ def _work(jobs: "Synchronized[int]", named: dict[str, Program], count: int, dead
         except ricci.Error as error:
             print(f"{name}: {error}")
             continue
-        with _turn():
+        with device_turn():
             append_record(out, record)
 
 
