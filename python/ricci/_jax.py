@@ -35,6 +35,9 @@ class Jax(Tracing):
             raise Error("out= cannot be used with JAX arrays; take the result that the call returns")
         kinds, numbers = zip(*map(_encode, inputs), strict=True)
         tensors = [value for value, kind in zip(inputs, kinds, strict=True) if kind == TENSOR]
+        for tensor in tensors:
+            if isinstance(tensor, numpy.ndarray) and jax.dtypes.canonicalize_dtype(tensor.dtype) != tensor.dtype:
+                raise Error(f"JAX would narrow an array of {tensor.dtype}: convert it yourself, or set jax_enable_x64")
         return _jitted(function, "".join(kinds), b"".join(numbers))(*tensors)
 
 
@@ -53,6 +56,16 @@ def _callee(function: Function | Executor) -> str:
     key = hashlib.sha256(function.identity.encode()).hexdigest() if isinstance(function, Function) else uuid.uuid4().hex
     _core.add_xla_callee(key, function)
     return key
+
+
+def _result_specs(function: Function | Executor, inputs: list[Any]) -> list[Spec]:
+    """XLA allocates the results beforehand, and an executor knows their shapes at its typical sizes alone."""
+    if isinstance(function, Function):
+        return function.infer(*inputs)
+    is_typical = [numpy.shape(value) for value in inputs] == [spec.shape for spec in function.inputs]
+    if not is_typical and any(spec.dynamic for spec in function.outputs):
+        raise Error(f"JAX cannot learn the shapes of this executor's results at other sizes; call {function.name}")
+    return function.outputs
 
 
 def _result_type(spec: Spec) -> Any:
@@ -80,7 +93,7 @@ def _jitted(function: Function | Executor, kinds: str, numbers: bytes) -> Callab
         return [next(rest) if k == TENSOR else struct.unpack_from(k, numbers, 8 * i)[0] for i, k in enumerate(kinds)]
 
     def call(*tensors: Any) -> Any:
-        specs = function.infer(*inputs_with(tensors)) if isinstance(function, Function) else function.outputs
+        specs = _result_specs(function, inputs_with(tensors))
         run = jax.ffi.ffi_call(TARGET, [_result_type(spec) for spec in specs], vmap_method="sequential")
         held = run(*tensors, callee=_callee(function), kinds=kinds, numbers=numpy.frombuffer(numbers, "uint64"))
         results = [x if x.ndim == len(spec.shape) else x[..., 0] for x, spec in zip(held, specs, strict=True)]

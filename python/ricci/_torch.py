@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from ricci._core import Error, Executor, Route, Spec
 from ricci._frameworks import Shape, Tracing
 from ricci._function import Function
-from ricci._torch_autograd import Call
+from ricci._torch_autograd import Call, needs_grad
 
 
 class Torch(Tracing):
@@ -60,7 +60,9 @@ class Torch(Tracing):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
         if any(map(self.has_tangent, inputs)):
             raise Error(f"an input of {function.name} has a tangent, but gradients are derived in reverse mode only")
-        if torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in inputs):
+        if needs_grad(inputs):
+            if torch._C._are_functorch_transforms_active():
+                raise Error(f"torch.func cannot differentiate {function.name}; use backward() or torch.autograd.grad")
             return Call.apply(function, *inputs)
 
         from ricci._torch_compile import call_operator  # Importing it imports Dynamo, which takes seconds.

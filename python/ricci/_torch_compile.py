@@ -9,6 +9,8 @@ from ricci import _einsum, _operator
 from ricci._core import Error, Spec, symbolic_shapes
 from ricci._frameworks import Number, is_number
 from ricci._function import Function, restore
+from ricci._gradients import as_tuple
+from ricci._torch_autograd import needs_grad
 
 _library = torch.library.Library("ricci", "DEF")
 _library.define("call(str identity, Tensor?[] tensors, Scalar[] numbers) -> Tensor[]")
@@ -27,11 +29,16 @@ def _join(tensors: Sequence[Any], numbers: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _run(identity: str, tensors: list[Any], numbers: list[Any], out: list[Any] | None = None) -> Any:
-    with torch.no_grad():
-        results = restore(identity)._run(_join(tensors, numbers), out)
-    if out is not None:
-        return None
-    return list(results) if isinstance(results, tuple) else [results]
+    results = restore(identity)._run(_join(tensors, numbers), out)
+    return list(as_tuple(results)) if out is None else None
+
+
+def _run_under_autograd(identity: str, tensors: list[Any], numbers: list[Any]) -> Any:
+    """An exported graph holds the bare operator, and may be trained later."""
+    if needs_grad(tensors):
+        return _run(identity, tensors, numbers)
+    with torch._C._AutoDispatchBelowAutograd():
+        return torch.ops.ricci.call.default(identity, tensors, numbers)
 
 
 def spec_of(value: Any) -> Spec:
@@ -57,12 +64,16 @@ def _fake(identity: str, tensors: list[Any], numbers: list[Any]) -> list[Any]:
 
 
 _library.impl("call", _run, "CompositeExplicitAutograd")
+_library.impl("call", _run_under_autograd, "Autograd")
 _library.impl("call_into", _run, "CompositeExplicitAutograd")
 torch.library.register_fake("ricci::call", _fake, lib=_library)
 torch.library.register_fake("ricci::call_into", lambda *_: None, lib=_library)
 
 
 def call_operator(function: Function, inputs: Sequence[Any]) -> Any:
+    for name, value in zip(function.input_names, inputs, strict=False):
+        if hasattr(value, "__dlpack__") and not isinstance(value, torch.Tensor):
+            raise Error(f"PyTorch cannot trace {name}, a {type(value).__name__}; convert it with torch.as_tensor()")
     plain = [Number().item(value) if is_number(type(value)) else value for value in inputs]
     results = torch.ops.ricci.call(function.identity, *_split(plain))
     return results[0] if len(results) == 1 else tuple(results)
@@ -82,7 +93,7 @@ def call_in_graph(function: Function, inputs: tuple[Any, ...], out: Any) -> Any:
         return _call_by_identity(function.identity, *inputs)
     tensors, numbers = _split(inputs)
     results = list(out) if isinstance(out, tuple | list) else [out]
-    if torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors + results):
+    if needs_grad(tensors + results):
         raise Error("out= cannot be used with tensors that require grad")
     torch.ops.ricci.call_into(function.identity, tensors, numbers, results)
     return out

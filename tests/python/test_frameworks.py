@@ -52,6 +52,10 @@ def test_a_gradient_is_never_dropped_silently():
         ops.copy(torch.ones(3), out=weight)
     with pytest.raises(ricci.Error, match="differentiated"):
         ops.copy.compile(weight)(weight)
+    with pytest.raises(ricci.Error, match="first tensor is a ndarray"):
+        ops.mm(np.ones((1, 3), np.float32), weight[:, None])
+    with pytest.raises(ricci.Error, match=r"torch\.func cannot differentiate sum"):
+        torch.func.grad(ops.sum)(weight)
     with forward_ad.dual_level():
         assert ops.sum(torch.ones(3)) == 3
         with pytest.raises(ricci.Error, match="tangent"):
@@ -137,6 +141,23 @@ def test_torch_export_keeps_the_function():
     assert exported.module()(torch.ones(2, 3)).tolist() == [4, 4]
 
 
+@pytest.mark.parametrize("way", ["export", "strict export", "make_fx"])
+def test_a_recorded_graph_keeps_the_gradient(way):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ops.scale(3.0, x) + x
+
+    x = torch.ones(2)
+    if way == "make_fx":
+        recorded = make_fx(Model())(x)
+    else:
+        recorded = torch.export.export(Model(), (x,), strict=way != "export").module()
+    recorded(x.requires_grad_()).sum().backward()
+    assert x.grad.tolist() == [4, 4]
+    with forward_ad.dual_level(), pytest.raises(ricci.Error, match="tangent"):
+        recorded(forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+
+
 @pytest.mark.parametrize("pre_dispatch", [False, True])
 @pytest.mark.parametrize("call", [ops.copy, ricci.ops.relu, lambda x: ricci.einsum("i->i", x)])
 def test_make_fx_records_a_call(call, pre_dispatch):
@@ -155,6 +176,8 @@ def test_a_tracer_never_misses_a_call():
         make_fx(lambda x: executor(x))(x)
     with pytest.raises(ricci.Error, match="out="):
         make_fx(lambda x, y: ops.copy(x, out=y))(x, x + 1)
+    with pytest.raises(ricci.Error, match="cannot trace B, a ndarray"):
+        make_fx(lambda x: ops.mm(x[None], np.ones((2, 1), np.float32)))(x)
 
 
 def test_modes_that_record_nothing_let_every_call_through():
@@ -262,11 +285,23 @@ def test_jax_vmap_maps_a_function(jax):
     assert jax.vmap(ops.sum)(jax.numpy.ones((3, 5))).tolist() == [5, 5, 5]
 
 
+def test_jax_never_gives_a_dynamic_executors_result_another_shape(jax, device):
+    transpose = ricci.define("def transpose(float(M,N) A) -> (B) { B(n,m) = A(m,n) }").transpose
+    executor = transpose.compile(ricci.Spec((2, 3), dynamic=[0, 1]), target=device)
+    x = jax.numpy.arange(6.0).reshape(2, 3)
+    assert executor(x).tolist() == x.T.tolist()
+    with pytest.raises(ricci.Error, match="at other sizes"):
+        executor(x.T)
+    assert ops.sum.compile(ricci.Spec([6], dynamic=[0]), target=device)(x[1]) == 12
+
+
 def test_jax_mistakes_are_ricci_errors(jax):
     x = jax.numpy.ones((2, 3))
     with pytest.raises(ricci.Error, match=r"\bK\b"):
         jax.jit(ops.mm)(x, x)
     with pytest.raises(ricci.Error, match="out="):
         ops.copy(x[0], out=x[1])
+    with pytest.raises(ricci.Error, match="would narrow an array of int64"):
+        ops.take(x, np.array([2**32 + 1]))
     with pytest.raises(ricci.Error, match="immutable"):
         ops.copy(np.ones(3, np.float32), out=x[1])
