@@ -9,6 +9,7 @@ from typing import Any
 
 import ricci
 from ricci._frameworks import numpy_dtype
+from ricci._gradients import as_tuple, cotangent_specs
 from ricci.bench import command as bench
 
 STAGES = "graph", "search", "schedule", "explain", "features", "plan", "source"
@@ -54,7 +55,7 @@ def _missing_cotangents(options: Namespace, inputs: list[Any]) -> list[ricci.Spe
     forward = ricci.load(options.file)[options.name]
     if len(inputs) != len(forward.input_names):
         return []
-    return [spec for spec in forward.infer(*inputs) if "float" in spec.dtype]
+    return cotangent_specs(forward.infer(*inputs))
 
 
 def _inputs(options: Namespace, device: str = "cpu") -> list[Any]:
@@ -109,7 +110,7 @@ def run(options: Namespace) -> None:
     call = function.compile(*inputs, schedule=_schedule(options)) if options.schedule else function
     results = call(*inputs)
     ricci.synchronize()
-    arrays = [_to_host(result) for result in (results if isinstance(results, tuple) else [results])]
+    arrays = [_to_host(result) for result in as_tuple(results)]
     if not options.out:
         print("\n".join(f"{name} = {array}" for name, array in zip(names, arrays, strict=True)))
     for path, array in zip(options.out, arrays, strict=False):
@@ -132,7 +133,7 @@ def tune(options: Namespace) -> None:
 def export(options: Namespace) -> None:
     """write a C header and source that need nothing of Ricci"""
     executor = _function(options).compile(*_inputs(options), schedule=_schedule(options), target=options.target)
-    name = options.c_name or f"ricci_{options.name}"
+    name = options.c_name or f"ricci_{executor.name}"
     executor.export(name, options.folder)
     print(options.folder / f"{name}.h", options.folder / f"{name}.c", sep="\n")
 

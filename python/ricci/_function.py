@@ -55,11 +55,12 @@ class Function(_core.Function):
         """
         is_shown = on_progress is None and sys.stderr is not None and sys.stderr.isatty()
 
-        def report(progress: TuneProgress) -> bool | None:
+        def report(progress: TuneProgress) -> bool:
             if is_shown:
                 best = f"{progress.measured} measured, best {1e6 * progress.best_seconds:.1f} us"
                 print(f"\rtuning {self.name}: {progress.elapsed_seconds:.0f} s, {best}\x1b[K", end="", file=sys.stderr)
-            return on_progress(progress) if on_progress else None
+            goes_on = on_progress(progress) if on_progress else None
+            return goes_on is None or bool(goes_on)
 
         try:
             return self._tune(inputs, out, seconds, target, report)
@@ -86,10 +87,14 @@ class Function(_core.Function):
         Arguments go by name. `backward` may take any input or result of this function, and `dY` for the cotangent of
         a result `Y`. Its result `dX` is the gradient of the input `X`.
         """
+        if not isinstance(backward, Function):
+            raise Error(f"with_backward takes a def, such as ops.{self.name}_backward, not {backward!r}")
         offered = [*self.input_names, *self.output_names, *(f"d{name}" for name in self.output_names)]
         for name in backward.input_names:
             if name not in offered:
                 raise Error(f"{backward.name} takes {name}, but {self.name} offers only {', '.join(offered)}")
+            if offered.count(name) > 1:
+                raise Error(f"{name} could be the cotangent of {name[1:]}, or {self.name}'s own {name}; rename that")
         return Function(self, self._lineage, backward)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,6 +152,8 @@ def define(source: str, *, precision: Precision = "standard", deterministic: boo
 
     `precision="fast"` allows any hardware approximation. `deterministic` gives scatters the same bits on every run.
     """
+    if not isinstance(source, str):
+        raise Error(f"define takes a program's text, not a {type(source).__name__}; ricci.load reads a file")
     return Module(map(Function, _core.define(source, precision, deterministic)))
 
 

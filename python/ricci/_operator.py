@@ -1,5 +1,6 @@
 """Operators with several implementations."""
 
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -107,6 +108,12 @@ class Operator(_core.Operator):
         native, fed, splits = self._formula(inputs, keywords)
         results = restore(Function(native).identity)._run(tuple(_split(*each) for each in fed), None)
         return _merged(results, splits[0]) if len(splits) == 1 else tuple(map(_merged, results, splits))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A standard operator travels as its name, and has the implementations of the process where it arrives."""
+        if getattr(sys.modules["ricci.ops"], self.name, None) is not self:
+            raise TypeError(f"cannot pickle {self.name}: only the standard operators exist in every process")
+        return pkgutil.resolve_name, (f"ricci.ops:{self.name}",)
 
     def __deepcopy__(self, _: object) -> "Operator":
         """A copy of a model shares its operators."""

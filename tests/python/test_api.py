@@ -3,6 +3,7 @@
 import pickle
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -214,13 +215,16 @@ def test_an_error_points_into_the_source():
         ricci.define("def f(float(N) X) -> (Y) {\n    Y(i) = Z(i)\n}")
     with pytest.raises(ricci.Error, match='not "quick"'):
         ricci.define(SCALE, precision="quick")
+    with pytest.raises(ricci.Error, match="load reads a file"):
+        ricci.define(Path("ops.tc"))
 
 
-def test_tuning_reports_and_can_be_stopped(ops):
+@pytest.mark.parametrize("no", [False, np.False_])
+def test_tuning_reports_and_can_be_stopped(ops, no):
     a = np.ones((67, 67), np.float32)
     seen = []
     start = time.perf_counter()
-    executor = ops.mm.tune(a, a, seconds=60, on_progress=lambda progress: seen.append(progress) or False)
+    executor = ops.mm.tune(a, a, seconds=60, on_progress=lambda progress: seen.append(progress) or no)
     assert time.perf_counter() - start < 30
     assert seen
     same(executor(a, a), np.full((67, 67), 67))

@@ -119,6 +119,14 @@ def test_an_input_that_changes_before_the_backward_pass_is_noticed(ops):
         y.sum().backward()
 
 
+def test_a_cotangent_may_be_lazy_zeros_or_sparse(ops):
+    x = torch.zeros(2, requires_grad=True)
+    (slope,) = torch.autograd.grad(ops.grow(x, 3.0).abs().sum(), x, create_graph=True)
+    assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [9, 9]
+    picked = ops.grow(x, 3.0).gather(0, torch.tensor([1]), sparse_grad=True)
+    assert torch.autograd.grad(picked.sum(), x)[0].tolist() == [0, 3]
+
+
 def test_a_gradient_is_a_function_like_any_other(ops):
     backward = pickle.loads(pickle.dumps(ops.grow.gradient()))
     assert backward is ops.grow.gradient(["X", "rate"], ["Y"])
@@ -142,6 +150,14 @@ def test_a_backward_def_takes_its_arguments_by_name(ops, device):
         ops.grow.with_backward(ops.layer)
 
 
+def test_a_backward_def_must_be_a_def_whose_names_have_one_meaning(ops):
+    with pytest.raises(ricci.Error, match="takes a def"):
+        ops.grow.with_backward(lambda cotangent: cotangent)
+    step = ricci.define("def step(float(N) X, float(N) dY) -> (Y) { Y(i) = X(i) + dY(i) }").step
+    with pytest.raises(ricci.Error, match="dY could be the cotangent of Y, or step's own dY"):
+        step.with_backward(ops.grow_backward)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_inside_torch_compile(ops, device, dynamic):
     def loss(x, w):
@@ -162,6 +178,13 @@ def test_jax_grad(ops):
     assert jax.grad(jax.grad(lambda t: ops.grow(t[None], 3.0)[0]))(0.0) == 9
     grow = ops.grow.with_backward(ops.grow_backward)
     assert jax.grad(lambda t: grow(t[None], 3.0)[0])(0.0) == 7
+
+
+def test_an_exported_gradient_leaves_the_forward_files_alone(tmp_path):
+    (file := tmp_path / "ops.tc").write_text(SOURCE)
+    for options in [], ["--gradient"]:
+        assert main(["export", str(file), "grow", "float:8", "2.0", "--folder", str(tmp_path), *options]) == 0
+    assert {path.name for path in tmp_path.glob("*.c")} == {"ricci_grow.c", "ricci_grow_backward.c"}
 
 
 def test_the_command_shows_a_gradient(tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -181,6 +182,12 @@ def test_a_prepared_call_serves_its_layout_alone():
     assert prepared(prepared(x, 2.0), 3.0, out=x).tolist() == [5] * 4
     with pytest.raises(ricci.Error, match=r"prepared for a: float\(4\).*given a: float\(3\)"):
         prepared(x[:3], 2.0)
+
+
+def test_only_a_standard_operator_can_be_pickled():
+    assert pickle.loads(pickle.dumps(ricci.ops.gelu)) is ricci.ops.gelu
+    with pytest.raises(TypeError, match="only the standard operators"):
+        pickle.dumps(ricci.Operator("gelu(tensor x)"))
 
 
 def test_threads_share_an_operator_while_it_changes(op):
