@@ -93,9 +93,10 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
   if (framework.route == Route::none) {
     fail("{} must be a tensor or a number, but is a {}", name, nb::inst_name(object).c_str());
   }
-  if (purpose_ == Purpose::run && needs_tracing(object, framework)) {
-    if (access == Access::write)
-      fail("{} cannot be written: {}", name, nb::str(nb::getattr(framework.adapter, "why_read_only")).c_str());
+  const bool is_traced = purpose_ == Purpose::run && needs_tracing(object, framework);
+  if (access == Access::write && (is_traced || framework.route == Route::traced))
+    fail("{} cannot be written: {}", name, nb::str(nb::getattr(framework.adapter, "why_read_only")).c_str());
+  if (is_traced) {
     tracer_ = &framework;
     return {};
   }
@@ -119,8 +120,9 @@ Value Call::view(nb::handle object, Access access, std::string_view name) {
   try {
     tensor = &view_tensor(object, framework, name);
   } catch (nb::python_error& error) {
+    const std::string reason = nb::str(error.value()).c_str();  // PyTorch's goes on with a backtrace.
     nb::raise_from(error, error_type().ptr(), "%s cannot be shared with Ricci: %s", std::string(name).c_str(),
-                   nb::str(error.value()).c_str());
+                   reason.substr(0, reason.find('\n')).c_str());
   }
   if (leads) has_only_numbers_ = access == Access::read && tensor->ndim == 0 && tensor->device.device_type == kDLCPU;
   if (access == Access::write && !is_writable_) fail("{} is read-only, so it cannot be written", name);

@@ -60,6 +60,9 @@ nb::handle python_name(DType type) {
 }
 
 DType dtype_from(nb::handle object) {
+  // As in NumPy and PyTorch. The words "float" and "int" are the language's.
+  if (object.is(nb::handle(&PyFloat_Type))) return DType::float64;
+  if (object.is(nb::handle(&PyLong_Type))) return DType::int64;
   const auto text = nb::cast<std::string>(nb::str(nb::getattr(object, "__name__", object)));
   const std::string name = text.substr(text.rfind('.') + 1);
   for (std::size_t position = 0; position < numpy_names.size(); ++position) {

@@ -13,6 +13,7 @@
 #include "bindings.h"
 #include "call.h"
 #include "call_slot.h"
+#include "engine/function.h"
 #include "runtime/host_range.h"
 
 namespace ricci::python {
@@ -61,6 +62,14 @@ nb::object interpret(const Function& function, const nb::args& inputs, nb::handl
 
 std::vector<Spec> infer(const Function& function, const nb::args& inputs) {
   return describing(function, inputs, nb::none(), [&](Values given, Values, Stream) { return function.infer(given); });
+}
+
+/// None where the type is a variable.
+std::vector<nb::object> declared_types(const Function& function) {
+  std::vector<nb::object> types;
+  for (const TensorDeclaration& input : function.state().definition->def.inputs())
+    types.push_back(input.type->variable < 0 ? nb::borrow(python_name(input.type->dtype)) : nb::none());
+  return types;
 }
 
 Executor compile(const Function& function, const nb::args& inputs, nb::handle out, const Text& schedule,
@@ -143,6 +152,7 @@ void bind_function(nb::module_& module) {
            "Runs the reference interpreter, on tensors on the host.")
       .def_prop_ro("name", &Function::name)
       .def_prop_ro("input_names", &Function::input_names)
+      .def_prop_ro("_input_types", declared_types)
       .def_prop_ro("output_names", &Function::output_names)
       .def_prop_ro(
           "source", [](const Function& function) { return to_text(function.source()); },

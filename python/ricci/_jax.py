@@ -33,12 +33,21 @@ class Jax(Tracing):
     def trace(self, function: Function | Executor, inputs: tuple[Any, ...], out: object) -> Any:
         if out is not None:
             raise Error("out= cannot be used with JAX arrays; take the result that the call returns")
+        types = function._input_types if isinstance(function, Function) else [spec.dtype for spec in function.inputs]
+        inputs = (*map(_typed, inputs, types), *inputs[len(types) :])
         kinds, numbers = zip(*map(_encode, inputs), strict=True)
         tensors = [value for value, kind in zip(inputs, kinds, strict=True) if kind == TENSOR]
         for tensor in tensors:
             if isinstance(tensor, numpy.ndarray) and jax.dtypes.canonicalize_dtype(tensor.dtype) != tensor.dtype:
                 raise Error(f"JAX would narrow an array of {tensor.dtype}: convert it yourself, or set jax_enable_x64")
         return _jitted(function, "".join(kinds), b"".join(numbers))(*tensors)
+
+
+def _typed(value: Any, dtype: Any) -> Any:
+    """`jax.jit` makes a weakly typed array of a Python number. Like the number, it takes its parameter's type."""
+    if dtype is None or not getattr(value, "weak_type", False) or value.ndim > 0:
+        return value
+    return value.astype(dtype) if "float" in dtype or value.dtype.kind != "f" else value
 
 
 def _encode(value: Any) -> tuple[str, bytes]:

@@ -116,7 +116,8 @@ def test_a_run_can_be_resumed_and_replayed(tmp_path, device):
     assert bench("--report", first).stdout == resumed.stdout
 
     assert bench(*common, "--out", second, "--replay", first).returncode == 0
-    assert rows_of(second)[0]["schedule"] == min(untuned, tuned, key=lambda row: row["us"])["schedule"]
+    fastest = [row["schedule"] for row in (untuned, tuned) if row["us"] == min(untuned["us"], tuned["us"])]
+    assert rows_of(second)[0]["schedule"] in fastest
 
 
 def test_the_backward_pass_is_checked_and_timed_beside_pytorchs(tmp_path, device):

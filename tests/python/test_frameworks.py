@@ -305,3 +305,23 @@ def test_jax_mistakes_are_ricci_errors(jax):
         ops.take(x, np.array([2**32 + 1]))
     with pytest.raises(ricci.Error, match="immutable"):
         ops.copy(np.ones(3, np.float32), out=x[1])
+    with pytest.raises(ricci.Error, match="immutable"):
+        ops.copy.interpret(np.ones(3, np.float32), out=x[1])
+
+
+@pytest.mark.parametrize("has_64_bits", [False, True])
+@pytest.mark.parametrize("gain", [2, 2.0])
+def test_a_number_that_jax_traces_takes_its_parameters_type(jax, has_64_bits, gain):
+    with jax.enable_x64(has_64_bits):
+        assert jax.jit(ops.scale)(gain, np.ones(2, np.float32)).tolist() == [2, 2]
+
+
+def test_jax_flushes_no_subnormal_of_riccis(jax):
+    tiny = np.full(1 << 20, 2.0**-140, np.float32)
+    for x in jax.numpy.asarray(tiny), tiny:
+        assert (np.asarray(ops.scale(0.5, x)) == np.float32(2.0**-141)).all()
+
+
+def test_a_tensor_with_no_memory_is_refused_in_one_line():
+    with pytest.raises(ricci.Error, match=r"^A cannot be shared with Ricci: [^\n]+\Z"):
+        ops.copy(torch.ones(3).to_sparse())

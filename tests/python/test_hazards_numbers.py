@@ -24,6 +24,14 @@ def test_an_extreme_propagates_nan(run, name):
         assert np.isnan(run(name, a)), position
 
 
+@pytest.mark.parametrize("exponent", [1, 2, 3, 12, -1, -6, 13, 0.5, -0.5, 1.5, -1.5, 2.5, 0.7])
+def test_a_constant_power_is_that_of_c(run, exponent):
+    a = f32([0, -0.0, 1, -1, 0.3, -2.5, 77, 1e-40, 1e30, -1e30, inf, -inf, nan])
+    with np.errstate(all="ignore"):
+        expected = np.power(a.astype(float), np.full(len(a), float(exponent))).astype(np.float32)
+    assert_allclose(run(mapping(f"pow(A(i), {exponent})"), a), expected, rtol=2e-6, atol=3e-45)
+
+
 def test_an_extreme_starts_beyond_every_value(run):
     assert run("top", f32([-inf, -inf])) == -inf
     assert run("top", np.array([-7, -3])) == -3

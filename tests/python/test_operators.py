@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
@@ -220,6 +221,20 @@ def test_tuning_keeps_the_fastest_that_agrees(op, device, capfd):
     later.add("slow", double)
     assert later(x).tolist() == [2] * 8
     assert device == "cuda" or "tuned to use fast, which is gone" in capfd.readouterr().err
+
+
+def test_what_a_signal_raises_ends_tuning_and_reaches_the_caller():
+    def time_out(*_):
+        raise TimeoutError
+
+    earlier = signal.signal(signal.SIGALRM, time_out)
+    signal.setitimer(signal.ITIMER_REAL, 1)
+    try:
+        with pytest.raises(TimeoutError):
+            ricci.ops.softmax.tune(np.ones((301, 203), np.float32), seconds=60)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 def test_autotuning_updates_the_callers_tensor_once(monkeypatch):

@@ -210,6 +210,16 @@ def test_reshape_and_cache_writes_its_slots_alone(slots_shape, device):
     assert torch.equal(caches, expected)
 
 
+@pytest.mark.parametrize(("dim", "rows"), [(0, 700), (1, 700), (-1, 1), (1, 0)])
+def test_cat_by_memcpy_cuts_its_work_anywhere(dim, rows):
+    tensors = [torch.randn((size, rows) if dim == 0 else (rows, size)) for size in (301, 0, 9, 77)]
+    assert torch.equal(ops.cat(tensors, dim=dim, implementation="memcpy"), torch.cat(tensors, dim))
+
+
+def test_pythons_own_types_have_64_bits():
+    assert [ops.cast(torch.ones(1), dtype).dtype for dtype in (float, int)] == [torch.float64, torch.int64]
+
+
 def test_edge_values_are_pytorchs():
     x = torch.tensor([torch.nan, -torch.inf, -0.0, 3.0])
     torch.testing.assert_close(ops.relu(x), x.relu(), equal_nan=True)
