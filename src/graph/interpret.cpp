@@ -98,7 +98,7 @@ class IndexCode {
     for (const Step& step : steps_) {
       auto sum = static_cast<std::uint64_t>(step.offset);
       for (const auto& [coefficient, slot] : step.terms) sum += static_cast<std::uint64_t>(coefficient) * slots_[slot];
-      slots_[step.result] = step.compound ? combine(*step.compound, slots_[step.left], slots_[step.right]).offset()
+      slots_[step.result] = step.compound ? ricci::evaluate(*step.compound, slots_[step.left], slots_[step.right])
                                           : static_cast<int64_t>(sum);
     }
   }

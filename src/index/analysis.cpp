@@ -73,7 +73,7 @@ std::int64_t evaluate(const Index& index, const std::function<std::int64_t(const
   for (const auto& [coefficient, atom] : index.terms()) {
     const std::int64_t value =
         atom->is_leaf() ? value_of(*atom)
-                        : combine(atom->kind, evaluate(atom->left, value_of), evaluate(atom->right, value_of)).offset();
+                        : evaluate(atom->kind, evaluate(atom->left, value_of), evaluate(atom->right, value_of));
     total += static_cast<std::uint64_t>(coefficient) * static_cast<std::uint64_t>(value);
   }
   return static_cast<std::int64_t>(total);

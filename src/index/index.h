@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -105,6 +106,17 @@ struct Atom {
 [[nodiscard]] std::int64_t floor_div(std::int64_t left, std::int64_t right);
 [[nodiscard]] std::int64_t floor_mod(std::int64_t left, std::int64_t right);
 [[nodiscard]] inline std::int64_t ceil_div(std::int64_t left, std::int64_t right) { return -floor_div(-left, right); }
+
+/// The operation of a compound atom, on numbers. A product wraps.
+[[nodiscard]] inline std::int64_t evaluate(Atom::Kind kind, std::int64_t left, std::int64_t right) {
+  switch (kind) {
+    case Atom::Kind::quotient: return floor_div(left, right);
+    case Atom::Kind::remainder: return floor_mod(left, right);
+    case Atom::Kind::min: return std::min(left, right);
+    case Atom::Kind::max: return std::max(left, right);
+    default: return static_cast<std::int64_t>(static_cast<std::uint64_t>(left) * static_cast<std::uint64_t>(right));
+  }
+}
 
 [[nodiscard]] std::uint64_t hash_of(std::span<const Index> indices);
 

@@ -8,16 +8,6 @@
 namespace ricci {
 namespace {
 
-std::int64_t apply(Atom::Kind kind, std::int64_t left, std::int64_t right) {
-  switch (kind) {
-    case Atom::Kind::quotient: return floor_div(left, right);
-    case Atom::Kind::remainder: return floor_mod(left, right);
-    case Atom::Kind::min: return std::min(left, right);
-    case Atom::Kind::max: return std::max(left, right);
-    default: return left * right;
-  }
-}
-
 /// The most distinct addresses that fall on one bank, and the number of distinct addresses.
 std::pair<int, int> crowding(std::span<const std::int64_t> addresses, int width) {
   std::array<int, warp_size> on_bank{};
@@ -49,7 +39,7 @@ LaneValues Lanes::operator()(const Index& index) const {
     LaneValues values{};
     if (!atom->is_leaf()) {
       std::ranges::transform((*this)(atom->left), (*this)(atom->right), values.begin(),
-                             [kind = atom->kind](auto left, auto right) { return apply(kind, left, right); });
+                             [kind = atom->kind](auto left, auto right) { return evaluate(kind, left, right); });
     } else if (const auto known = values_.find(atom->hash); known != values_.end()) {
       values = known->second;
     }

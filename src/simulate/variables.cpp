@@ -10,16 +10,6 @@ namespace {
 
 std::int64_t wrapped(std::uint64_t value) { return static_cast<std::int64_t>(value); }
 
-std::int64_t combine(Atom::Kind kind, std::int64_t left, std::int64_t right) {
-  switch (kind) {
-    case Atom::Kind::quotient: return floor_div(left, right);
-    case Atom::Kind::remainder: return floor_mod(left, right);
-    case Atom::Kind::min: return std::min(left, right);
-    case Atom::Kind::max: return std::max(left, right);
-    default: return wrapped(static_cast<std::uint64_t>(left) * right);
-  }
-}
-
 }  // namespace
 
 bool Variables::Values::is_defined(int thread) const {
@@ -64,7 +54,7 @@ const Numbers& Variables::atom(const Term& term) {
   const Values left = (*this)(atom.left);
   const Values right = (*this)(atom.right);
   for (int thread = 0; thread < threads_; ++thread)
-    entry.values[thread] = combine(atom.kind, left[thread], right[thread]);
+    entry.values[thread] = evaluate(atom.kind, left[thread], right[thread]);
   return entry.values;
 }
 
