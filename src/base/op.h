@@ -111,6 +111,8 @@ enum class Reducer : std::uint8_t { none, sum, product, min, max, argmin, argmax
 [[nodiscard]] int arity_of(Op op);
 [[nodiscard]] std::optional<Op> builtin_named(std::string_view name);
 
+constexpr bool finds_index(Reducer reducer) { return reducer == Reducer::argmin || reducer == Reducer::argmax; }
+
 /// The operation that merges two partial results; for `argmin` and `argmax`, their extremes.
 constexpr Op merge_op(Reducer reducer) {
   if (reducer == Reducer::sum) return Op::add;

@@ -160,7 +160,7 @@ class StatementBuilder {
       return folded(Op::select, type_,
                     {is_infinite, top, folded(Op::add, type_, {folded(Op::log, type_, {total}), top})});
     }
-    if (reducer_ != Reducer::argmin && reducer_ != Reducer::argmax) return reduction("", reducer_, type_, body);
+    if (!finds_index(reducer_)) return reduction("", reducer_, type_, body);
     const size_t id = std::countr_zero(statement_.reduced_indices);
     if (is_empty(reduce_axes_[0])) {
       SourceError(statement_.indices[id].span, "{} has an empty range, so there is no extreme to find",

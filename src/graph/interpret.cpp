@@ -308,7 +308,7 @@ class Interpreter {
       copy(memory, memory, type);
       return;
     }
-    const bool finds = stage.reducer == Reducer::argmin || stage.reducer == Reducer::argmax;
+    const bool finds = finds_index(stage.reducer);
     for_each_point(point, extents, [&] {
       Scalar state = identity_of(stage.reducer, accumulator);
       int64_t position = 0;

@@ -30,7 +30,7 @@ void split(Graph& graph, TensorId id, const Index& axis, int parts) {
         Expr::apply(Op::select, term, {inside, partial.body, Expr::constant(identity_of(whole.reducer, term), term)});
   }
   const Expr partials = add_part(graph, id, dtype, partial);
-  if (whole.reducer != Reducer::argmin && whole.reducer != Reducer::argmax) {
+  if (!finds_index(whole.reducer)) {
     graph.tensors[id].stage = Stage{whole.axes, {part}, whole.reducer, partials};
     return;
   }

@@ -58,8 +58,7 @@ std::vector<TensorId> BlockedSums::sums_over(const Index& axis, std::span<const 
       if (strays || stage.reducer != Reducer::none || !facts.checks.empty() || !is_pointwise(id)) return {};
       partial.insert(id);
     } else if (std::ranges::count(stage.reduce_axes, axis) > 0) {
-      const bool finds_index = stage.reducer == Reducer::argmin || stage.reducer == Reducer::argmax;
-      if (finds_index || facts.runs_beside() >= 0 || !is_pointwise(id)) return {};
+      if (finds_index(stage.reducer) || facts.runs_beside() >= 0 || !is_pointwise(id)) return {};
       partial.insert(sums.emplace_back(id));
     }
   }

@@ -89,8 +89,7 @@ std::vector<ReductionTerm> ReductionLoops::terms(TensorId id, const Point& point
   whole.insert(whole.end(), first_.begin(), first_.end());
   for (size_t at = 0; at < first.size(); ++at) {
     if (!splits_[at].align) continue;
-    if (stage.reducer == Reducer::argmin || stage.reducer == Reducer::argmax)
-      fail("axis {} of an index reduction cannot be aligned", splits_[at].axis);
+    if (finds_index(stage.reducer)) fail("axis {} of an index reduction cannot be aligned", splits_[at].axis);
     const Index early = evaluator_.builder.misalignment(stage, stage.reduce_axes[at], splits_[at][Level::vector]);
     first[at] = first[at] - evaluator_.locate(early, {id, whole, 0});
   }

@@ -14,8 +14,6 @@
 namespace ricci {
 namespace {
 
-bool finds_index(Reducer reducer) { return reducer == Reducer::argmin || reducer == Reducer::argmax; }
-
 DType index_type(const Stage& stage) {
   return stage.reduce_axes.front().extent().bounds().high < (1 << 30) ? DType::int32 : DType::int64;
 }
