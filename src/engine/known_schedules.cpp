@@ -13,7 +13,7 @@
 #include "engine/layout.h"
 #include "engine/routine.h"
 #include "lower/lower.h"
-#include "lower/prepared.h"
+#include "lower/schedule_names.h"
 #include "runtime/binary_cache.h"
 #include "runtime/file.h"
 #include "runtime/nvrtc.h"

@@ -73,12 +73,6 @@ Graph insert_copies(Graph graph) {
   return sort_stages(std::move(graph));
 }
 
-std::vector<Index> dense_strides_of(std::span<const Index> shape) {
-  std::vector<Index> strides;
-  for (size_t dim = 0; dim < shape.size(); ++dim) strides.push_back(product(shape.subspan(dim + 1)));
-  return strides;
-}
-
 void find_homes(const Graph& graph, std::vector<Facts>& facts) {
   for (int position = 0; position < std::ssize(graph.arguments); ++position) {
     if (const auto result = graph.arguments[position].result) facts[*result].argument = position;
@@ -101,7 +95,7 @@ void find_homes(const Graph& graph, std::vector<Facts>& facts) {
         tensor.stage->body->is(tensor.dtype == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16);
     own.stored = is_rounded ? tensor.dtype : computed(tensor.dtype);
     if (own.argument >= 0) own.stored = graph.arguments[own.argument].dtype;
-    own.strides = own.argument >= 0 ? graph.arguments[own.argument].strides : dense_strides_of(tensor.shape);
+    own.strides = own.argument >= 0 ? graph.arguments[own.argument].strides : dense_strides(tensor.shape);
   }
 }
 
@@ -126,7 +120,7 @@ std::vector<Index> aligned_strides(std::vector<Index> shape) {
     const int granule = shape.back().bounds().high > 256 ? 64 : 8;
     shape.back() = ceil_div(shape.back(), granule) * granule;
   }
-  return dense_strides_of(shape);
+  return dense_strides(shape);
 }
 
 void find_matrix_forms(const Graph& graph, std::vector<Facts>& facts) {
@@ -206,33 +200,6 @@ bool tests_equality(const Graph& graph) {
   return found;
 }
 
-Schedule rename_all(Schedule schedule, const Graph& graph, bool to_positions) {
-  const Prepared prepared = prepare(graph, schedule.rewrites);
-  std::vector<std::string> tensors;
-  for (const Tensor& tensor : prepared.graph.tensors) tensors.push_back(tensor.name);
-  const std::vector<std::string> axes = prepared.axis_names();
-  const auto rename = [&](std::string& word, const std::vector<std::string>& names) {
-    for (size_t at = 0; at < names.size(); ++at) {
-      if (word != (to_positions ? names[at] : std::to_string(at))) continue;
-      word = to_positions ? std::to_string(at) : names[at];
-      return;
-    }
-  };
-  const auto rename_nest = [&](Nest& nest) {
-    rename(nest.tensor, tensors);
-    for (Split& split : nest.splits) rename(split.axis, axes);
-  };
-  for (KernelSchedule& kernel : schedule.kernels) {
-    rename_nest(kernel.leader);
-    std::ranges::for_each(kernel.followers, rename_nest);
-    for (Staging& staging : kernel.staged) {
-      rename_nest(staging.nest);
-      rename(staging.loop, axes);
-    }
-  }
-  return schedule;
-}
-
 }  // namespace
 
 TensorId Prepared::find(std::string_view name) const {
@@ -291,9 +258,5 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   const bool has_test = tests_equality(rewritten);
   return {std::move(rewritten), std::move(facts), has_test};
 }
-
-Schedule without_names(Schedule schedule, const Graph& graph) { return rename_all(std::move(schedule), graph, true); }
-
-Schedule with_names(Schedule schedule, const Graph& graph) { return rename_all(std::move(schedule), graph, false); }
 
 }  // namespace ricci

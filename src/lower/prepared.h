@@ -60,8 +60,4 @@ struct Prepared {
 
 [[nodiscard]] Prepared prepare(const Graph& graph, const Rewrites& rewrites);
 
-/// A schedule with positions in place of names, which fits every renaming of the program; and the way back.
-[[nodiscard]] Schedule without_names(Schedule schedule, const Graph& graph);
-[[nodiscard]] Schedule with_names(Schedule schedule, const Graph& graph);
-
 }  // namespace ricci
