@@ -39,9 +39,18 @@ std::vector<Index> dense_strides(std::span<const Index> shape) {
   return strides;
 }
 
-std::int64_t typical_value(const Graph& graph, const Index& index) {
-  const auto name = [](const Symbol& symbol) -> const std::string& { return symbol.symbol.name(); };
-  return evaluate(index, [&](const Atom& leaf) { return std::ranges::find(graph.symbols, leaf.name, name)->typical; });
+std::int64_t typical(const Graph& graph, const Index& size) {
+  return evaluate(size, [&](const Atom& leaf) {
+    const auto symbol =
+        std::ranges::find(graph.symbols, leaf.hash, [](const Symbol& each) { return each.symbol.atom()->hash; });
+    return symbol == graph.symbols.end() ? 0 : symbol->typical;
+  });
+}
+
+double typical_product(const Graph& graph, std::span<const Index> sizes) {
+  double points = 1;
+  for (const Index& size : sizes) points *= static_cast<double>(typical(graph, size));
+  return points;
 }
 
 TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std::string label) {

@@ -25,8 +25,9 @@ class NamePool {
 
 [[nodiscard]] std::vector<Index> dense_strides(std::span<const Index> shape);
 
-/// The value at the sizes for which the graph was built. `index` has no leaves but the graph's symbols.
-[[nodiscard]] std::int64_t typical_value(const Graph& graph, const Index& index);
+/// The value of `size` at the sizes that the search plans for. A leaf that is no symbol of the graph counts as 0.
+[[nodiscard]] std::int64_t typical(const Graph& graph, const Index& size);
+[[nodiscard]] double typical_product(const Graph& graph, std::span<const Index> sizes);
 
 [[nodiscard]] inline bool is_variable(const Atom& leaf) { return leaf.kind == Atom::Kind::variable; }
 

@@ -143,7 +143,7 @@ void bind_strides(Graph& graph, int position, const Spec& spec, NamePool& names)
     const int64_t given = spec.strides[axis];
     Index& stride = argument.strides[axis] = given;
     if (given == 0) continue;
-    if (std::abs(given) == typical_value(graph, inner)) {
+    if (std::abs(given) == typical(graph, inner)) {
       stride = given < 0 ? -inner : inner;
     } else if (!inner.constant()) {
       stride = add_symbol(graph, names.fresh(fmt::format("{}_stride{}", argument.name, axis)),
@@ -166,7 +166,7 @@ void add_argument(BoundDef& binding, const Spec& spec, Argument argument) {
 
 Spec typical_spec(const Graph& graph, const Argument& argument) {
   Spec spec{{}, argument.dtype};
-  for (const Index& size : argument.shape) spec.shape.push_back(typical_value(graph, size));
+  for (const Index& size : argument.shape) spec.shape.push_back(typical(graph, size));
   return spec;
 }
 

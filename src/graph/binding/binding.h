@@ -31,7 +31,7 @@ struct BoundDef {
   NamePool names = {};
   Graph graph = {};
 
-  [[nodiscard]] std::int64_t typical(const Index& index) const { return typical_value(graph, index); }
+  [[nodiscard]] std::int64_t typical(const Index& index) const { return ricci::typical(graph, index); }
   [[nodiscard]] std::string describe(const Range& range) const;
   /// Decides `left <= right`.
   bool at_most(const Index& left, const Index& right);

@@ -47,7 +47,7 @@ class Solver {
   static constexpr int most_splits = 16;
 
   [[nodiscard]] bool is_free(const Index& variable) const { return std::ranges::count(free_, variable) > 0; }
-  [[nodiscard]] int64_t typical(const Index& index) const { return typical_value(writer_.graph(), index); }
+  [[nodiscard]] int64_t typical(const Index& index) const { return ricci::typical(writer_.graph(), index); }
 
   /// Makes `variable` an axis of the sum, in the order of the tensor's axes. `place` is its value for the element
   /// `axes_`.

@@ -64,20 +64,6 @@ std::optional<std::vector<Index>> index_tests(const Expr& condition) {
   return std::vector{condition->is(Op::less) ? gap - 1 : gap};
 }
 
-std::int64_t typical(const Graph& graph, const Index& size) {
-  return evaluate(size, [&](const Atom& leaf) {
-    const auto symbol =
-        std::ranges::find(graph.symbols, leaf.hash, [](const Symbol& each) { return each.symbol.atom()->hash; });
-    return symbol == graph.symbols.end() ? 0 : symbol->typical;
-  });
-}
-
-double typical_product(const Graph& graph, std::span<const Index> sizes) {
-  double points = 1;
-  for (const Index& size : sizes) points *= static_cast<double>(typical(graph, size));
-  return points;
-}
-
 Stage copy_of(const Graph& graph, TensorId id) {
   std::vector<Index> axes;
   for (const Index& extent : graph[id].shape) axes.push_back(Index::variable(fmt::format("i{}", axes.size()), extent));

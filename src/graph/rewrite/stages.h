@@ -18,10 +18,6 @@ namespace ricci {
 /// A condition on indices alone, as numbers that are all at least 0 just where it holds. Nothing for any other.
 [[nodiscard]] std::optional<std::vector<Index>> index_tests(const Expr& condition);
 
-/// The value of `size` at the sizes that the search plans for.
-[[nodiscard]] std::int64_t typical(const Graph& graph, const Index& size);
-[[nodiscard]] double typical_product(const Graph& graph, std::span<const Index> sizes);
-
 /// A stage that reads a tensor point for point.
 [[nodiscard]] Stage copy_of(const Graph& graph, TensorId id);
 
