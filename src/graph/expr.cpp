@@ -91,6 +91,19 @@ bool mentions(const Expr& root, const Index& variable) {
   return found;
 }
 
+std::vector<Index> mentioned(const Expr& expr, std::span<const Index> variables) {
+  std::vector<bool> found(variables.size());
+  visit(expr, [&](const Expr& part) {
+    for (size_t at = 0; part->is_index() && at < variables.size(); ++at)
+      found[at] = found[at] || mentions(part->index, variables[at]);
+  });
+  std::vector<Index> present;
+  for (size_t at = 0; at < variables.size(); ++at) {
+    if (found[at]) present.push_back(variables[at]);
+  }
+  return present;
+}
+
 std::vector<Expr> reads_in(const Expr& root) {
   std::vector<Expr> reads;
   visit(root, [&](const Expr& expr) {

@@ -78,6 +78,11 @@ void visit(const Expr& root, const std::function<void(const Expr&)>& action);
 [[nodiscard]] Expr substitute(const Expr& root, std::span<const Index> variables, std::span<const Index> values);
 
 [[nodiscard]] bool mentions(const Expr& root, const Index& variable);
+/// Those of `variables` that `expr` mentions.
+[[nodiscard]] std::vector<Index> mentioned(const Expr& expr, std::span<const Index> variables);
+[[nodiscard]] inline bool mentions_any(const Expr& expr, std::span<const Index> variables) {
+  return !mentioned(expr, variables).empty();
+}
 
 /// The distinct reads, those inside subscripts included.
 [[nodiscard]] std::vector<Expr> reads_in(const Expr& root);

@@ -120,7 +120,7 @@ class Backward {
       return;
     const Product body = Product().times(stage.body);
     const auto stays_out = [&](const Expr& part) {
-      return mentioned(part, stage.reduce_axes).empty() && !reads_in(part).empty();
+      return !mentions_any(part, stage.reduce_axes) && !reads_in(part).empty();
     };
     if (std::ranges::none_of(body.factors, stays_out) && std::ranges::none_of(body.divisors, stays_out)) return;
     const Product sum = writer_.sum(tensor.name + "_sum", stage.body->type, body, stage.axes, stage.reduce_axes);

@@ -65,7 +65,7 @@ Expr StageWriter::define(const std::string& name, DType type, Stage stage) {
 Product StageWriter::sum(const std::string& name, DType type, const Product& term, std::span<const Index> kept,
                          std::span<const Index> summed) {
   if (summed.empty()) return term;
-  const auto varies = [&](const Expr& expr) { return !mentioned(expr, summed).empty(); };
+  const auto varies = [&](const Expr& expr) { return mentions_any(expr, summed); };
   Product outer{.coefficient = term.coefficient};
   Product inner;
   for (const Expr& condition : term.conditions) {
@@ -89,19 +89,6 @@ Product StageWriter::sum(const std::string& name, DType type, const Product& ter
   // A sum that has left its conditions behind must not fault where they fail.
   const Expr guarded = may_fault(body) ? Product{outer.conditions, 1, {body}}.expr(type) : body;
   return outer.times(define(name, type, {mentioned(guarded, kept), reduce_axes, Reducer::sum, guarded}));
-}
-
-std::vector<Index> mentioned(const Expr& expr, std::span<const Index> variables) {
-  std::vector<bool> found(variables.size());
-  visit(expr, [&](const Expr& part) {
-    for (size_t at = 0; part->is_index() && at < variables.size(); ++at)
-      found[at] = found[at] || mentions(part->index, variables[at]);
-  });
-  std::vector<Index> present;
-  for (size_t at = 0; at < variables.size(); ++at) {
-    if (found[at]) present.push_back(variables[at]);
-  }
-  return present;
 }
 
 }  // namespace ricci

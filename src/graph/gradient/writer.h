@@ -32,7 +32,4 @@ class StageWriter {
   std::unordered_map<std::uint64_t, TensorId> defined_;
 };
 
-/// Those of `variables` that `expr` mentions.
-[[nodiscard]] std::vector<Index> mentioned(const Expr& expr, std::span<const Index> variables);
-
 }  // namespace ricci

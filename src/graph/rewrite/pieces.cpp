@@ -23,8 +23,9 @@ class Cutter {
     std::array factors{sum.body->operands[0], sum.body->operands[1]};
     if (!is_matrix_product(sum, factors)) return;
     // The smaller operand comes first, so that its pieces can be stored while the other's are made as they are used.
-    std::ranges::sort(factors, {},
-                      [&](const Expr& factor) { return typical_product(graph_, extents_of(axes_in(sum, factor))); });
+    std::ranges::sort(factors, {}, [&](const Expr& factor) {
+      return typical_product(graph_, extents_of(mentioned(factor, all_axes(sum))));
+    });
     const Pieces a = pieces_of(factors[0]);
     const Pieces b = pieces_of(factors[1]);
 
@@ -45,12 +46,6 @@ class Cutter {
   }
 
  private:
-  static std::vector<Index> axes_in(const Stage& stage, const Expr& factor) {
-    std::vector<Index> axes = all_axes(stage);
-    std::erase_if(axes, [&](const Index& axis) { return !mentions(factor, axis); });
-    return axes;
-  }
-
   /// Each factor is a plain read, and is the same all along some axis of the result.
   static bool is_matrix_product(const Stage& sum, std::span<const Expr> factors) {
     return std::ranges::all_of(factors, [&](const Expr& factor) {

@@ -1,7 +1,5 @@
 #include "graph/rewrite/products.h"
 
-#include <algorithm>
-
 #include "graph/rewrite/stages.h"
 
 namespace ricci {
@@ -43,10 +41,6 @@ Expr product_of(std::span<const Expr> factors) {
     product = Expr::apply(Op::multiply, type, {product, factor});
   }
   return product;
-}
-
-bool mentions_any(const Expr& expr, std::span<const Index> variables) {
-  return std::ranges::any_of(variables, [&](const Index& variable) { return mentions(expr, variable); });
 }
 
 }  // namespace ricci

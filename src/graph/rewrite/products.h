@@ -11,6 +11,4 @@ namespace ricci {
 /// The product of one or more floats. It is 16-bit-typed only if they all are.
 [[nodiscard]] Expr product_of(std::span<const Expr> factors);
 
-[[nodiscard]] bool mentions_any(const Expr& expr, std::span<const Index> variables);
-
 }  // namespace ricci
