@@ -96,9 +96,7 @@ std::vector<bool> used_tensors(const Graph& graph) {
 void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
   const auto moved = [&](const Expr& expr) {
     if (!expr->is_read() || numbers[expr->tensor] == expr->tensor) return expr;
-    const auto fill = expr->outside == Outside::padded ? std::optional(expr->operands.back()) : std::nullopt;
-    const std::span subscripts = expr->subscripts();
-    return Expr::read(numbers[expr->tensor], expr->type, {subscripts.begin(), subscripts.end()}, expr->outside, fill);
+    return with_tensor(expr, numbers[expr->tensor], expr->type);
   };
   transform_expressions(stage, [&](const Expr& root) { return rewrite(root, moved); });
   if (stage.scatter) stage.scatter->initial = numbers[stage.scatter->initial];

@@ -79,6 +79,12 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
   return Expr::read(expr->tensor, expr->type, std::move(operands), expr->outside, fill);
 }
 
+Expr with_tensor(const Expr& read, TensorId tensor, DType type, std::optional<Expr> fill) {
+  fill = read->outside == Outside::padded ? std::optional(fill.value_or(read->operands.back())) : std::nullopt;
+  const std::span subscripts = read->subscripts();
+  return Expr::read(tensor, type, {subscripts.begin(), subscripts.end()}, read->outside, std::move(fill));
+}
+
 Expr substitute(const Expr& root, std::span<const Index> variables, std::span<const Index> values) {
   return rewrite(root, [&](const Expr& expr) {
     return expr->is_index() ? Expr::index(substitute(expr->index, variables, values), expr->type) : expr;

@@ -74,6 +74,9 @@ void visit(const Expr& root, const std::function<void(const Expr&)>& action);
 
 [[nodiscard]] Expr with_operands(const Expr& expr, std::vector<Expr> operands);
 
+/// The same read of another tensor. A padded one keeps its fill, unless `fill` is given.
+[[nodiscard]] Expr with_tensor(const Expr& read, TensorId tensor, DType type, std::optional<Expr> fill = {});
+
 /// Replaces index variables, all at once.
 [[nodiscard]] Expr substitute(const Expr& root, std::span<const Index> variables, std::span<const Index> values);
 

@@ -69,10 +69,8 @@ class Cutter {
         made.push_back(add_part(graph_, read->tensor, DType::bfloat16, piece)->tensor);
       }
     }
-    const auto fill = read->outside == Outside::padded ? std::optional(number(0, DType::bfloat16)) : std::nullopt;
     const auto piece = [&](size_t at) {
-      return Expr::read(made[at], DType::bfloat16, {read->subscripts().begin(), read->subscripts().end()},
-                        read->outside, fill);
+      return with_tensor(read, made[at], DType::bfloat16, number(0, DType::bfloat16));
     };
     return {piece(0), piece(1), piece(2)};
   }

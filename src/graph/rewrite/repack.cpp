@@ -22,9 +22,7 @@ Graph repack_factors(Graph graph) {
     if (!is_input || !has_misaligned_rows(graph.arguments[graph[read->tensor].argument])) return read;
     if (!copies.contains(read->tensor))
       copies[read->tensor] = add_part(graph, read->tensor, read->type, copy_of(graph, read->tensor))->tensor;
-    const auto fill = read->outside == Outside::padded ? std::optional(read->operands.back()) : std::nullopt;
-    return Expr::read(copies[read->tensor], read->type, {read->subscripts().begin(), read->subscripts().end()},
-                      read->outside, fill);
+    return with_tensor(read, copies[read->tensor], read->type);
   };
   for (TensorId id = graph.size() - 1; id >= 0; --id) {
     const std::optional<Stage> stage = graph[id].stage;
