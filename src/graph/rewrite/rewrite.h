@@ -30,11 +30,19 @@ namespace ricci {
 [[nodiscard]] Graph split_reductions(Graph graph, int parts);
 
 /// Writes each float factor of a matrix product as three bfloat16 pieces, which hold all its 24 bits, and the
-/// product as the six products of pieces that matter. Tensor cores can then run it.
+/// product as the six products of pieces that matter. Tensor cores can then run it. The pieces add up to half of the
+/// factor:
+///
+///     C(m,n) +=! A(m,k) * B(k,n)   =>   Small(m,n) +=! A1 * B1 + A0 * B2 + A2 * B0 + A0 * B1 + A1 * B0
+///                                       Large(m,n) +=! A0 * B0
+///                                       C(m,n)       = 4 * (abs(Large) < inf ? Large + Small : Large)
 [[nodiscard]] Graph cut_into_pieces(Graph graph);
 
 /// Puts a copy between each 16-bit input with misaligned rows and the matrix products that it is a factor of.
-/// If the copy is stored, its rows are aligned.
+/// If the copy is stored, its rows are aligned. With rows of 1001 elements in X:
+///
+///     Y(m,n) +=! X(m,k) * W(k,n)   =>   X_1(m,k) = X(m,k)
+///                                       Y(m,n) +=! X_1(m,k) * W(k,n)
 [[nodiscard]] Graph repack_factors(Graph graph);
 [[nodiscard]] bool has_misaligned_rows(const Argument& argument);
 
@@ -46,6 +54,9 @@ namespace ricci {
 
 /// Gives one name to the axes of different stages that run over the same data, and different names to
 /// the others. A schedule splits axes by name, so stages that agree on a name can share loops and loads.
+///
+///     Top(i) max=! X(i,j)          =>   Top(r) max=! X(r,c)
+///     Y(r,c) = X(r,c) - Top(r)          Y(r,c) = X(r,c) - Top(r)
 [[nodiscard]] Graph name_axes(Graph graph);
 
 /// Turns `a * b + c` into `fma(a, b, c)`, here and nowhere else, so that a value rounds the same way
