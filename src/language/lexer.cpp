@@ -11,6 +11,7 @@ using namespace std::string_view_literals;
 
 // Not <cctype>, which depends on the locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_hex_digit(char c) { return is_digit(c) || (c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F'); }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool continues_word(char c) { return is_letter(c) || is_digit(c); }
 
@@ -97,7 +98,8 @@ class Lexer {
     size_t end = as_real.ptr - text_.data();
     if (!is_whole && (source_.text[end] == 'f' || source_.text[end] == 'F')) ++end;
     const Span place = span(word_end(end) - at_);
-    if (place.end != end || as_real.ptr == first || *first == '-' || (hex && (*first == 'i' || *first == 'n'))) {
+    // from_chars would also take a sign, "inf" or "nan" after the 0x.
+    if (place.end != end || as_real.ptr == first || !(is_hex_digit(*first) || *first == '.')) {
       SourceError(place, "{} is not a number", place.text()).help("a product needs '*', as in 2 * x").raise();
     }
     if ((is_whole ? as_whole.ec : as_real.ec) != std::errc()) {

@@ -85,6 +85,8 @@ TEST(Syntax, MistakesSayWhatWasExpected) {
   EXPECT_EQ(refused("Y max = X(i)"), "max: incomplete assignment");
   EXPECT_EQ(refused("Y argmax= X(i)"), "argmax: incomplete assignment");
   EXPECT_EQ(refused("Y(i) = X(2i)"), "2i: 2i is not a number");
+  for (const std::string word : {"0xinf", "0xINF", "0XInfinity", "0xNaN"})
+    EXPECT_EQ(refused("Y = " + word), fmt::format("{0}: {0} is not a number", word));
   EXPECT_EQ(refused("Y = 9223372036854775808"), "9223372036854775808: 9223372036854775808 does not fit in int64");
   EXPECT_EQ(refusal("def f() -> Y { Y = 1"), "1: expected a statement or '}' after this, but the text ends");
   EXPECT_EQ(refusal("def f(X) -> Y { Y = 1 }"), "X: input X has no type");
