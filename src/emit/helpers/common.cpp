@@ -30,7 +30,7 @@ constexpr Helper helpers[] = {
     {"divide", signed_integer, R"(
 INLINE $T divide_$T($T a, $T b) {
   const $T safe = pick_$T((b == 0) | (b == -1), splat_$T(1), b), quotient = a / safe;
-  const $T floored = pick_$T((quotient * safe != a) & ((a ^ safe) < 0), quotient - 1, quotient);
+  const $T floored = pick_$T((quotient * safe != a) & ((a ^ safe) < 0), ($T)(($A)quotient - 1), quotient);
   return pick_$T(b == safe, floored, ($T)-($U)a & b);
 })"},
     {"divide", always, "INLINE $T divide_$T($T a, $T b) { return pick_$T(b == 0, b, a / pick_$T(b == 0, b + 1, b)); }"},
