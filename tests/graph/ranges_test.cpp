@@ -122,6 +122,19 @@ TEST(Ranges, AScalarCanShapeThemAfterTheTargetHas) {
   EXPECT_THAT(results_of(graph, {counting({6}), HostTensor({}, {2}, DType::int32)})[0].values(), are({1, 5, 9}));
 }
 
+TEST(Ranges, ABoolCountsAsZeroOrOne) {
+  const auto with_flag = [](const std::string& body, bool is_set) {
+    Spec flag{.dtype = DType::boolean, .by_value = true};
+    flag.value = is_set ? 1 : 0;
+    const Graph graph = graph_of("def f(float(N) X, bool flag) -> Y { " + body + " }", {{{4}}, flag});
+    return results_of(graph, {counting({4}), HostTensor({}, {is_set ? 1.0 : 0.0}, DType::boolean)})[0].values();
+  };
+  EXPECT_THAT(with_flag("Y(i) = X(i + flag)", true), are({1, 2, 3}));
+  EXPECT_THAT(with_flag("Y(i) = X(i + flag)", false), are({0, 1, 2, 3}));
+  EXPECT_THAT(with_flag("Y(i) = X(i) + X(i + !flag)", false), are({1, 3, 5}));
+  EXPECT_THAT(with_flag("Y(i) = X(i + 2 * flag + (N > 3))", true), are({3}));
+}
+
 TEST(Ranges, AnIntegerScalarCanShapeThem) {
   const std::string source = "def f(float(N) X, int step, int at) -> Y { Y(i) = X(step * i) + X(at) }";
   const Spec number{.dtype = DType::int64, .by_value = true};

@@ -188,8 +188,9 @@ std::optional<Translator::Exact> Translator::exact_leaf(const Node& node) {
 }
 
 std::optional<Translator::Exact> Translator::exact_operation(const Node& node, DType type, Width width) {
-  const auto first = exact(node.operands.front(), width);
-  const auto last = exact(node.operands.back(), width);
+  if (node.op == Op::select) return std::nullopt;
+  const auto first = exact_operand(node.operands.front(), width);
+  const auto last = exact_operand(node.operands.back(), width);
   const auto result = first && last ? apply(node.op, first->index, last->index) : std::nullopt;
   int budget = most_atoms;
   if (!result || !is_small(*result, budget)) return std::nullopt;
@@ -201,6 +202,12 @@ std::optional<Translator::Exact> Translator::exact_operation(const Node& node, D
   // An axis that is too long for int32 does not wrap either.
   const bool long_axis = !stays_within(first->index, type) || !stays_within(last->index, type);
   return type == DType::int32 && !is_cast && long_axis ? std::optional(exact) : std::nullopt;
+}
+
+/// In a size or a subscript, a `bool` that is known when the graph is built counts as 0 or 1.
+std::optional<Translator::Exact> Translator::exact_operand(NodeId id, Width width) {
+  const bool is_flag = binding_.typing.nodes[id].dtype == DType::boolean && binding_.def[id].indices == 0;
+  return is_flag && width == Width::wide ? worked_out(id, width) : exact(id, width);
 }
 
 /// For a size that the index algebra cannot express, such as `int(N * 0.5)`. It fixes the symbols in it.

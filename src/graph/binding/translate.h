@@ -44,6 +44,7 @@ class Translator {
   std::optional<Exact> exact(NodeId id, Width width);
   std::optional<Exact> exact_leaf(const Node& node);
   std::optional<Exact> exact_operation(const Node& node, DType type, Width width);
+  std::optional<Exact> exact_operand(NodeId id, Width width);
   std::optional<Exact> worked_out(NodeId id, Width width);
   bool stays_within(const Index& index, DType type);
 
