@@ -60,7 +60,8 @@ namespace ricci {
 [[nodiscard]] Graph name_axes(Graph graph);
 
 /// Turns `a * b + c` into `fma(a, b, c)`, here and nowhere else, so that a value rounds the same way
-/// wherever it is recomputed. A product stays whole where an extreme of it may be subtracted from it:
+/// wherever it is recomputed. A product stays whole where an extreme of it may be subtracted from it,
+/// wherever the minus is written:
 ///
 ///     X(i) * s - Top   and   X(i) * s - Top * s   stay as they are, and so are exactly 0 at the maximum
 [[nodiscard]] Graph place_fmas(Graph graph);
