@@ -175,6 +175,17 @@ TEST(Gradients, OfScattersAndRewrittenTensors) {
   check_body("Y(i) = X(i)  Y(i) = Y(i-1) * W(i)  Y(i) += Y(N-1-i) * A(0,i)");
 }
 
+TEST(Gradients, OfAScatteredExtremeStoreTheSumsThatTheyCompare) {
+  for (const char* body : {"S(e) +=! A(r,e) * W(r)  Y(i) = X(i) * 0.5  Y(Id(e)) max= S(e)",
+                           "S(r,e) +=! A(r,e) * X(k+e) * W(k)  Y(i,r) = X(i) * W(r)  Y(Id(e), r) min= S(r,e)",
+                           "Y(i) +=! X(i+k) * W(k)  Y(Id(e)) max= A(0,e)"}) {
+    check_body(body);
+    EXPECT_THAT(backward_text(body), HasSubstr("_values")) << body;
+  }
+  EXPECT_THAT(backward_text("S(i) = X(i)  S(Id(e)) += A(0,e)  Y(i) = X(i)  Y(Id(e)) max= S(e)"),
+              Not(HasSubstr("_values")));
+}
+
 TEST(Gradients, LeaveOutAShiftThatCancels) {
   const std::string shifted = "Top(r) max=! A(r,c)  P(r,c) = exp(A(r,c) - Top(r))  Total(r) +=! P(r,c)  ";
   for (const char* last : {"Y(r,c) = P(r,c) / Total(r)", "Y(r) = -0.1 * (log(Total(r)) + Top(r))",

@@ -18,18 +18,25 @@ Expr choice(const Expr& condition, const Expr& chosen, const Expr& other) {
 }
 
 /// Whether the value depends on the order of a sum, so that computing it twice may not give the same bits.
-bool depends_on_order(const Graph& graph, const Stage& stage) {
+bool depends_on_order(const Graph& graph, const Expr& value, bool stops_at_scatters) {
   std::unordered_set<TensorId> seen;
-  for (std::vector<TensorId> pending = producers_of(stage); !pending.empty();) {
+  for (std::vector<TensorId> pending = producers_of(Stage{.body = value}); !pending.empty();) {
     const TensorId id = pending.back();
     pending.pop_back();
     const std::optional<Stage>& producer = graph[id].stage;
-    if (!producer || !seen.insert(id).second) continue;
+    if (!producer || !seen.insert(id).second || (stops_at_scatters && producer->scatter)) continue;
     if (is_float(graph[id].dtype) && (producer->reducer == Reducer::sum || producer->reducer == Reducer::product))
       return true;
     for (const TensorId next : producers_of(*producer)) pending.push_back(next);
   }
   return false;
+}
+
+/// The number of a point, counted with the last axis fastest.
+Index position_in(std::span<const Index> axes) {
+  Index position = 0;
+  for (const Index& axis : axes) position = position * axis.extent() + axis;
+  return position;
 }
 
 class Seeder {
@@ -105,24 +112,43 @@ class Seeder {
     const Expr body = substitute(stage_.body, stage_.reduce_axes, split_digits(flat, extents));
     const Reducer finder = stage_.reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
     const Expr first = writer_.define(tensor_.name + "_first", DType::int64, {axes_, {flat}, finder, body});
-    Index position = 0;
-    for (const Index& axis : stage_.reduce_axes) position = position * axis.extent() + axis;
+    const Index position = position_in(stage_.reduce_axes);
     const DType type = fits(position, DType::int32) ? DType::int32 : DType::int64;
     return test(Op::equal, converted(first, type), Expr::index(position, type));
   }
 
+  /// The seed's value, with the same bits wherever it is used. A scatter has no `argmax` to fall back on, so a value
+  /// that may round otherwise when computed again goes through a scatter of its own, which no schedule repeats.
+  Expr pinned(const Seed& seed) {
+    const Index points = ricci::product(extents_of(seed.variables));
+    const std::vector<Expr> position{Expr::index(position_in(seed.variables))};
+    if (points == 0 || !depends_on_order(writer_.graph(), seed.value, true)) return seed.value;
+    const std::string name = tensor_.name + "_values";
+    const DType type = computed(type_);
+    const Stage zeros{{writer_.fresh_variable("point", points)}, {}, Reducer::none, number(0, type)};
+    const TensorId initial = writer_.add(name + "_start", type, zeros);
+    const Stage store{seed.variables, {}, Reducer::none, seed.value, Scatter{initial, position}};
+    return Expr::read(writer_.add(name, type, store, tensor_.label), type, position);
+  }
+
   /// Values that tie share the adjoint evenly, and a NaN gives NaN to all, as in PyTorch's `amax`.
   void extreme() {
-    const bool may_miss = !stage_.scatter && depends_on_order(writer_.graph(), stage_);
+    const bool may_miss = !stage_.scatter && depends_on_order(writer_.graph(), stage_.body, false);
     const std::optional<Expr> is_first = may_miss ? std::optional(is_first_extreme()) : std::nullopt;
+    std::vector<Expr> values;
+    for (const Seed& seed : seeds_) values.push_back(stage_.scatter ? pinned(seed) : seed.value);
+    const auto value_in = [&](const Seed& seed) { return values[is_body(seed) ? 0 : 1]; };
+    const bool is_as_written = std::ranges::equal(values, seeds_, {}, {}, &Seed::value);
+    const Expr result = is_as_written ? result_ : tally("_best", stage_.reducer, value_in);
     const auto ties = [&](const Seed& seed) {
-      const Expr best = at(seed, result_);
+      const Expr value = value_in(seed);
+      const Expr best = at(seed, result);
       const Expr reaches =
-          negated(stage_.reducer == Reducer::min ? test(Op::less, best, seed.value) : test(Op::less, seed.value, best));
+          negated(stage_.reducer == Reducer::min ? test(Op::less, best, value) : test(Op::less, value, best));
       return is_first ? test(Op::logical_or, reaches, *is_first) : reaches;
     };
     const Expr each = folded(Op::divide, type_, {adjoint_, count("_ties", ties)});
-    const Expr share = define("_share", choice(test(Op::equal, result_, result_), each,
+    const Expr share = define("_share", choice(test(Op::equal, result, result), each,
                                                number(std::numeric_limits<double>::quiet_NaN(), type_)));
     for (Seed& seed : seeds_) seed.adjoint = Product{{ties(seed)}}.times(at(seed, share));
   }
