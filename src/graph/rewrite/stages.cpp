@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "index/analysis.h"
-
 namespace ricci {
 
 std::vector<Expr> reads_in(const Stage& stage) {
