@@ -39,9 +39,18 @@ std::vector<Index> dense_strides(std::span<const Index> shape) {
   return strides;
 }
 
-std::int64_t typical_value(const Graph& graph, const Index& index) {
-  const auto name = [](const Symbol& symbol) -> const std::string& { return symbol.symbol.name(); };
-  return evaluate(index, [&](const Atom& leaf) { return std::ranges::find(graph.symbols, leaf.name, name)->typical; });
+std::int64_t typical(const Graph& graph, const Index& size) {
+  return evaluate(size, [&](const Atom& leaf) {
+    const auto symbol =
+        std::ranges::find(graph.symbols, leaf.hash, [](const Symbol& each) { return each.symbol.atom()->hash; });
+    return symbol == graph.symbols.end() ? 0 : symbol->typical;
+  });
+}
+
+double typical_product(const Graph& graph, std::span<const Index> sizes) {
+  double points = 1;
+  for (const Index& size : sizes) points *= static_cast<double>(typical(graph, size));
+  return points;
 }
 
 TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std::string label) {
@@ -87,9 +96,7 @@ std::vector<bool> used_tensors(const Graph& graph) {
 void renumber(Stage& stage, const std::vector<TensorId>& numbers) {
   const auto moved = [&](const Expr& expr) {
     if (!expr->is_read() || numbers[expr->tensor] == expr->tensor) return expr;
-    const auto fill = expr->outside == Outside::padded ? std::optional(expr->operands.back()) : std::nullopt;
-    const std::span subscripts = expr->subscripts();
-    return Expr::read(numbers[expr->tensor], expr->type, {subscripts.begin(), subscripts.end()}, expr->outside, fill);
+    return with_tensor(expr, numbers[expr->tensor], expr->type);
   };
   transform_expressions(stage, [&](const Expr& root) { return rewrite(root, moved); });
   if (stage.scatter) stage.scatter->initial = numbers[stage.scatter->initial];

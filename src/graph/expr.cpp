@@ -79,6 +79,12 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
   return Expr::read(expr->tensor, expr->type, std::move(operands), expr->outside, fill);
 }
 
+Expr with_tensor(const Expr& read, TensorId tensor, DType type, std::optional<Expr> fill) {
+  fill = read->outside == Outside::padded ? std::optional(fill.value_or(read->operands.back())) : std::nullopt;
+  const std::span subscripts = read->subscripts();
+  return Expr::read(tensor, type, {subscripts.begin(), subscripts.end()}, read->outside, std::move(fill));
+}
+
 Expr substitute(const Expr& root, std::span<const Index> variables, std::span<const Index> values) {
   return rewrite(root, [&](const Expr& expr) {
     return expr->is_index() ? Expr::index(substitute(expr->index, variables, values), expr->type) : expr;
@@ -89,6 +95,19 @@ bool mentions(const Expr& root, const Index& variable) {
   bool found = false;
   visit(root, [&](const Expr& expr) { found = found || mentions(expr->index, variable); });
   return found;
+}
+
+std::vector<Index> mentioned(const Expr& expr, std::span<const Index> variables) {
+  std::vector<bool> found(variables.size());
+  visit(expr, [&](const Expr& part) {
+    for (size_t at = 0; part->is_index() && at < variables.size(); ++at)
+      found[at] = found[at] || mentions(part->index, variables[at]);
+  });
+  std::vector<Index> present;
+  for (size_t at = 0; at < variables.size(); ++at) {
+    if (found[at]) present.push_back(variables[at]);
+  }
+  return present;
 }
 
 std::vector<Expr> reads_in(const Expr& root) {

@@ -98,7 +98,7 @@ class IndexCode {
     for (const Step& step : steps_) {
       auto sum = static_cast<std::uint64_t>(step.offset);
       for (const auto& [coefficient, slot] : step.terms) sum += static_cast<std::uint64_t>(coefficient) * slots_[slot];
-      slots_[step.result] = step.compound ? combine(*step.compound, slots_[step.left], slots_[step.right]).offset()
+      slots_[step.result] = step.compound ? ricci::evaluate(*step.compound, slots_[step.left], slots_[step.right])
                                           : static_cast<int64_t>(sum);
     }
   }
@@ -308,7 +308,7 @@ class Interpreter {
       copy(memory, memory, type);
       return;
     }
-    const bool finds = stage.reducer == Reducer::argmin || stage.reducer == Reducer::argmax;
+    const bool finds = finds_index(stage.reducer);
     for_each_point(point, extents, [&] {
       Scalar state = identity_of(stage.reducer, accumulator);
       int64_t position = 0;

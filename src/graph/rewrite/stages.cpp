@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "index/analysis.h"
-
 namespace ricci {
 
 std::vector<Expr> reads_in(const Stage& stage) {
@@ -62,20 +60,6 @@ std::optional<std::vector<Index>> index_tests(const Expr& condition) {
   const Index gap = value(condition->operands[1]) - value(condition->operands[0]);
   if (condition->is(Op::equal)) return std::vector{gap, -gap};
   return std::vector{condition->is(Op::less) ? gap - 1 : gap};
-}
-
-std::int64_t typical(const Graph& graph, const Index& size) {
-  return evaluate(size, [&](const Atom& leaf) {
-    const auto symbol =
-        std::ranges::find(graph.symbols, leaf.hash, [](const Symbol& each) { return each.symbol.atom()->hash; });
-    return symbol == graph.symbols.end() ? 0 : symbol->typical;
-  });
-}
-
-double typical_product(const Graph& graph, std::span<const Index> sizes) {
-  double points = 1;
-  for (const Index& size : sizes) points *= static_cast<double>(typical(graph, size));
-  return points;
 }
 
 Stage copy_of(const Graph& graph, TensorId id) {
