@@ -1,14 +1,14 @@
-# `make demo` and `make test` install what they need on Debian or Ubuntu: system packages, and Python ones in .venv.
+# Given GCC 16 and CMake 4.4, each target installs what else it needs: packages with apt-get, and Python ones in .venv.
 PYTHON ?= python3
 BUILD ?= build
 VENV ?= .venv
 FUZZ_SECONDS ?= 600
 
-PACKAGES = g++ cmake ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev \
-           libgtest-dev libgmock-dev python3-dev python3-venv
+PACKAGES = ninja-build libfmt-dev libsqlite3-dev nlohmann-json3-dev libxxhash-dev libtbb-dev libgtest-dev \
+           libgmock-dev python3-dev python3-venv
 TEST_PACKAGES = gcc-aarch64-linux-gnu libc6-dev-arm64-cross locales
-SANITIZER_PACKAGES = clang-19 libclang-rt-19-dev
-LINT_PACKAGES = clang-19 clang-format-19 clang-tidy-19
+SANITIZER_PACKAGES = clang-22 libclang-rt-22-dev
+LINT_PACKAGES = clang-22 clang-format-22 clang-tidy-22
 THREADED_TESTS = *Thread*:*Calls.*:*Tuning.Leaves*:*Tuning.IsKept*:Tuner.GoesOn*:Operators.*:Explorer.*:Search.Gives*:Search.Fills*
 
 python = $(abspath $(VENV))/bin/python
@@ -21,7 +21,7 @@ install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ]
   $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 ctest = LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
   ctest --output-on-failure --parallel $$(nproc)
-configure_sanitized = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python) \
+configure_sanitized = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DPython_EXECUTABLE=$(python) \
   -DRICCI_PYTHON=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
 
 .PHONY: demo test test-sanitized lint fuzz format packages configure module test-packages clean
@@ -36,15 +36,14 @@ test: configure $(VENV)/test.installed $(on_gpu)
 	$(python) -m pytest --numprocesses auto
 
 # clang-tidy gets a build folder of its own, since it can read only clang's precompiled headers.
-# GCC 12's std::stable_sort calls a deprecated function, which clang blames on the caller.
 lint: module $(VENV)/lint.installed
 	@$(call install_packages,$(LINT_PACKAGES))
-	@clang-format-19 --dry-run --Werror $(sources)
+	@clang-format-22 --dry-run --Werror $(sources)
 	ruff check .
 	ruff format --check .
 	mypy
-	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DPython_EXECUTABLE=$(python)
-	run-clang-tidy-19 -quiet -extra-arg=-Wno-deprecated-declarations -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
+	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DPython_EXECUTABLE=$(python)
+	run-clang-tidy-22 -quiet -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
 
 # All the C++ tests under ASan and UBSan, with fewer random cases; then those that use threads under TSan.
 # A test that counts allocations replaces `operator new`, as TSan does too.
@@ -65,7 +64,7 @@ fuzz: $(VENV)/build.installed
 	tests/fuzz/run $(BUILD)/fuzz $(FUZZ_SECONDS)
 
 format: $(VENV)/lint.installed
-	@clang-format-19 -i $(sources)
+	@clang-format-22 -i $(sources)
 	ruff format .
 
 # The wheel and the CMake package, each used from another folder.
@@ -85,7 +84,7 @@ packages:
 
 $(python): | packages
 	$(PYTHON) -m venv $(VENV)
-	$(python) -m pip install --quiet 'pip>=25.1'
+	$(python) -m pip install --quiet --upgrade pip
 
 # What pyproject.toml requires to build and to run.
 $(VENV)/build.installed: pyproject.toml | $(python)

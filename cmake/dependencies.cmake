@@ -17,5 +17,5 @@ find_path(CUDA_HEADERS cuda.h HINTS ${python_folders} PATHS /usr/local/cuda/incl
 add_library(ricci_dependencies INTERFACE)
 target_include_directories(ricci_dependencies INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(ricci_dependencies SYSTEM INTERFACE ${DLPACK_HEADERS} ${CUDA_HEADERS})
-target_link_libraries(ricci_dependencies INTERFACE fmt::fmt SQLite::SQLite3 Threads::Threads TBB::tbb
+target_link_libraries(ricci_dependencies INTERFACE fmt::fmt SQLite3::SQLite3 Threads::Threads TBB::tbb
                       ${CMAKE_DL_LIBS})

@@ -5,7 +5,7 @@ include(GNUInstallDirs)
 add_library(ricci SHARED ${objects})
 add_library(ricci::ricci ALIAS ricci)
 target_link_libraries(ricci PRIVATE ricci_dependencies)
-target_compile_features(ricci PUBLIC cxx_std_20)
+target_compile_features(ricci PUBLIC cxx_std_23)
 set_target_properties(ricci PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

@@ -2,7 +2,8 @@
 #include <ricci/ricci.h>
 
 #include <cstdint>
-#include <iostream>
+#include <cstdio>
+#include <print>
 #include <vector>
 
 namespace {
@@ -36,10 +37,9 @@ int main() try {
   const ricci::Executor executor = distance.compile({x.view(), y.view(), 1.0});
   executor.run({x.view(), y.view(), 2.0}, {out.view()});
 
-  for (const float value : out.values) std::cout << value << ' ';
-  std::cout << '\n' << executor.schedule();
+  std::print("{}\n{}", out.values, executor.schedule());
   return out.values == std::vector<float>{0, 4, 16, 6, 2, 10} ? 0 : 1;
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::println(stderr, "{}", error.what());
   return 1;
 }

@@ -1,5 +1,5 @@
 # A project of its own: cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=<where Ricci is installed>
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(ricci_examples LANGUAGES CXX)
 
 if(NOT TARGET ricci::ricci)

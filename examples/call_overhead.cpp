@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdio>
 #include <functional>
+#include <print>
 #include <vector>
 
 #include "support/tensor.h"
@@ -41,10 +42,10 @@ void measure(std::vector<Way>& ways) {
     }
   }
   for (Way& way : ways) std::ranges::sort(way.microseconds);
-  std::printf("%-24s%10s  more than the first\n", "", "median us");
+  std::println("{:24}{:>10}  more than the first", "", "median us");
   for (const Way& way : ways) {
     const double median = way.microseconds[batches / 2];
-    std::printf("%-24s%10.3f%+10.3f\n", way.name, median, median - ways[0].microseconds[batches / 2]);
+    std::println("{:24}{:10.3f}{:+10.3f}", way.name, median, median - ways[0].microseconds[batches / 2]);
   }
 }
 
@@ -96,6 +97,6 @@ int main() try {
   ways.push_back({"ops::add", [&] { ricci::ops::add({a, b}, {c}, {stream}); }});
   measure(ways);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
+  std::println(stderr, "{}", error.what());
   return 1;
 }

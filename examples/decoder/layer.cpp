@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <iostream>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -88,8 +89,8 @@ struct Layer {
   Tensor new_values = qkv.strided({tokens, key_heads, depth}, {packed, depth, 1}, (heads + key_heads) * depth);
   Tensor new_keys = turned.strided({tokens, key_heads, depth}, {(heads + key_heads) * depth, depth, 1}, width);
   Tensor queries = turned.strided({heads, tokens, depth}, {depth, (heads + key_heads) * depth, 1});
-  Tensor keys = key_cache.strided({key_heads, config.context, depth}, {depth, key_heads* depth, 1});
-  Tensor values = value_cache.strided({key_heads, config.context, depth}, {depth, key_heads* depth, 1});
+  Tensor keys = key_cache.strided({key_heads, config.context, depth}, {depth, key_heads * depth, 1});
+  Tensor values = value_cache.strided({key_heads, config.context, depth}, {depth, key_heads * depth, 1});
   Tensor mixed_heads = mixed.strided({heads, tokens, depth}, {depth, width, 1});
   Tensor gate = gate_up.strided({tokens, hidden}, {2 * hidden, 1});
   Tensor up = gate_up.strided({tokens, hidden}, {2 * hidden, 1}, hidden);
@@ -160,7 +161,7 @@ int main(int count, char** words) try {
     workspace_bytes = std::max(workspace_bytes, call.workspace_bytes());
     call.run(inputs, outputs, {.stream = stream});
     const double time = microseconds([&] { call.run(inputs, outputs, {.stream = stream}); });
-    std::cerr << "  " << op.name() << " (" << call.implementation() << "): " << time << " us\n";
+    std::println(stderr, "  {} ({}): {:.6g} us", op.name(), call.implementation(), time);
   });
 
   const Tensor workspace({static_cast<std::int64_t>(workspace_bytes)}, DType::uint8, device);
@@ -171,15 +172,15 @@ int main(int count, char** words) try {
     });
   };
   run();
-  std::cout << microseconds(run) << '\n';
+  std::println("{:.6g}", microseconds(run));
   if (config.is_on_gpu()) {
     void* graph = captured(run, stream);
     driver("cuMemsetD8Async", layer.y.data(), std::uint8_t{0}, layer.y.bytes(),
            stream);  // The graph's result is checked.
-    std::cout << microseconds([&] { driver("cuGraphLaunch", graph, stream); }) << '\n';
+    std::println("{:.6g}", microseconds([&] { driver("cuGraphLaunch", graph, stream); }));
   }
   config.save("y", layer.y);
 } catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
+  std::println(stderr, "{}", error.what());
   return 1;
 }

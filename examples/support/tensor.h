@@ -1,11 +1,11 @@
 #pragma once
 #include <ricci/ricci.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
 #include <memory>
-#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -47,7 +47,7 @@ class Tensor {
 
   [[nodiscard]] void* data() const { return memory_.get(); }
   [[nodiscard]] std::size_t bytes() const {
-    return std::reduce(shape_.begin(), shape_.end(), std::int64_t{type_.bits / 8}, std::multiplies());
+    return std::ranges::fold_left(shape_, std::int64_t{type_.bits / 8}, std::multiplies());
   }
 
  private:

@@ -20,7 +20,7 @@ void construct(Spec* spec, Integers shape, nb::handle dtype, Integers strides, i
       Spec{std::move(shape), dtype_from(dtype), std::move(strides), alignment, std::move(dynamic), by_value, value};
 }
 
-nb::tuple dynamic_axes(const Spec& spec) { return to_tuple(Integers(spec.dynamic.begin(), spec.dynamic.end())); }
+nb::tuple dynamic_axes(const Spec& spec) { return to_tuple(Integers(std::from_range, spec.dynamic)); }
 
 nb::tuple fields(const Spec& spec) {
   return nb::make_tuple(to_tuple(spec.shape), python_name(spec.dtype), to_tuple(spec.strides), spec.alignment,

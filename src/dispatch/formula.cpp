@@ -28,7 +28,7 @@ std::vector<Spec> fed_specs(const std::vector<Feed>& feeds, const CallLayout& la
   return specs;
 }
 
-std::vector<Value> as_values(const std::vector<Spec>& specs) { return {specs.begin(), specs.end()}; }
+std::vector<Value> as_values(const std::vector<Spec>& specs) { return {std::from_range, specs}; }
 
 /// Gives a user's function the operands in order.
 Formula positional_formula(const Function& function, const CallLayout& layout) {

@@ -86,7 +86,7 @@ void OperandKey::add(std::string_view text) {
   end_ = std::ranges::copy(text, end_).out;
 }
 
-std::vector<std::int64_t> words_of(std::string_view text) { return {text.begin(), text.end()}; }
+std::vector<std::int64_t> words_of(std::string_view text) { return {std::from_range, text}; }
 
 void require_tensors(const Schema& schema, Operands inputs, Values outputs) {
   const auto check = [&](std::span<const Value> values, std::string_view name) {
@@ -98,11 +98,11 @@ void require_tensors(const Schema& schema, Operands inputs, Values outputs) {
 }
 
 MovableOperands::MovableOperands(Operands inputs, std::span<const DLTensor> outputs) : output_count_(outputs.size()) {
-  for (const Operand& input : inputs) values_.insert(values_.end(), values_in(input).begin(), values_in(input).end());
+  for (const Operand& input : inputs) values_.append_range(values_in(input));
   tensors_.reserve(values_.size() + outputs.size());
   for (Value& value : values_)
     if (value.tensor()) value = tensors_.emplace_back(*value.tensor());
-  tensors_.insert(tensors_.end(), outputs.begin(), outputs.end());
+  tensors_.append_range(outputs);
 
   const Value* next = values_.data();
   for (const Operand& input : inputs) {

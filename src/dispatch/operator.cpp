@@ -218,7 +218,7 @@ std::vector<std::string> Operator::implementations(std::string_view device) cons
   const State::Implementations all = state_->implementations();
   for (const Implementation& known : *all) {
     const bool is_wanted = device.empty() || known.device.empty() || known.device == device;
-    if (is_wanted && std::ranges::count(names, known.name) == 0) names.push_back(known.name);
+    if (is_wanted && !std::ranges::contains(names, known.name)) names.push_back(known.name);
   }
   return names;
 }

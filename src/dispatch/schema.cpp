@@ -77,7 +77,7 @@ class Reader {
 };
 
 Formal formal_of_kind(const Span& word) {
-  if (word.text().find('|') != std::string_view::npos) {
+  if (word.text().contains('|')) {
     Formal formal{.kind = Kind::choice, .choices = {""}};
     for (const char c : word.text())
       c == '|' ? void(formal.choices.emplace_back()) : formal.choices.back().push_back(c);

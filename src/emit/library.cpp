@@ -175,7 +175,7 @@ class Library {
   [[nodiscard]] const std::string& text() const { return text_; }
 
  private:
-  static bool is_plain(const Helper& helper) { return helper.text.find("$T") == std::string_view::npos; }
+  static bool is_plain(const Helper& helper) { return !helper.text.contains("$T"); }
 
   [[nodiscard]] const Helper* find(std::string_view name, Type type) const {
     const unsigned met = needs_met(type, target_);

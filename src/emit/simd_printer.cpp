@@ -64,7 +64,7 @@ std::optional<SimdPrinter::Offsets> SimdPrinter::pattern_of(const Index& offset)
 }
 
 std::optional<SimdPrinter::Offsets> SimdPrinter::windows_over(const Offsets& pattern, int most) const {
-  const std::set<std::int64_t> sorted(pattern.begin(), pattern.end());
+  const std::set<std::int64_t> sorted(std::from_range, pattern);
   const std::int64_t last = std::max(*sorted.begin(), *sorted.rbegin() - lanes_ + 1);
   Offsets starts;
   for (auto next = sorted.begin(); next != sorted.end(); next = sorted.lower_bound(starts.back() + lanes_)) {
@@ -215,7 +215,7 @@ void SimdPrinter::store_one(const Store& store, const Index& offset, const Value
   }
 
   // After a reduction over the lanes, only the first stores.
-  const bool first_only = lanes_ == 1 || std::ranges::count(store.guard.tests(), -kernel_.thread) > 0;
+  const bool first_only = lanes_ == 1 || std::ranges::contains(store.guard.tests(), -kernel_.thread);
   const std::string lane = first_only ? "0" : "lane";
   Value place = element(store.buffer, offset - spread);
   if (spread != 0) {

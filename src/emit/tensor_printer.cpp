@@ -73,9 +73,9 @@ size_t independent_products(std::span<const Statement> statements) {
         std::ranges::any_of(product->results, [&](Register it) { return used.contains(it); })) {
       break;
     }
-    written.insert(product->results.begin(), product->results.end());
-    used.insert(product->results.begin(), product->results.end());
-    used.insert(product->operands.begin(), product->operands.end());
+    written.insert_range(product->results);
+    used.insert_range(product->results);
+    used.insert_range(product->operands);
   }
   return count;
 }

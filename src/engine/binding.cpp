@@ -89,7 +89,7 @@ Fit::Fit(const Problem& problem, const Signature& signature) {
   check_outputs_are_as_compiled(problem, !signature.outputs.empty());
   const std::vector<Spec> expected = problem.arguments();
   std::vector<Spec> specs = signature.inputs;
-  specs.insert(specs.end(), signature.outputs.begin(), signature.outputs.end());
+  specs.append_range(signature.outputs);
   std::vector<DLTensor> views;
   for (std::size_t argument = 0; argument < specs.size(); ++argument) {
     if (!has_kind(specs[argument], expected[argument])) refuse(problem, argument, specs[argument]);

@@ -113,7 +113,7 @@ void store_result(const StoredResult& result, bool keep_faster) {
 
 std::vector<TuningRecord> tuning_records() {
   const std::vector<StoredResult> results = own_results();
-  return {results.begin(), results.end()};
+  return {std::from_range, results};
 }
 
 std::size_t export_tuning(const fs::path& file) { return write_results(file, own_results(), true); }

@@ -48,7 +48,7 @@ std::int32_t* FaultLog::word_for(const Gpu& gpu, std::string_view text, const st
   const std::pair key{hash_text(text), messages};
   auto entry = registry().words.find(key);
   if (entry == registry().words.end()) entry = registry().words.emplace(key, new_status_word(gpu)).first;
-  if (std::ranges::find(links_, entry->second, &Link::word) == links_.end())
+  if (!std::ranges::contains(links_, entry->second, &Link::word))
     newest_ = &links_.emplace_front(Link{entry->second, &entry->first.second, newest_});
   return entry->second;
 }

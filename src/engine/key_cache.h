@@ -36,7 +36,7 @@ class KeyCache {
     Entries dropped;
     const std::scoped_lock lock(mutex_);
     if (const auto found = places_.find(key); found != places_.end()) drop(found->second, dropped);
-    entries_.push_front({{key.begin(), key.end()}, std::move(value)});
+    entries_.push_front({{std::from_range, key}, std::move(value)});
     places_.emplace(entries_.front().key, entries_.begin());
     if (entries_.size() > capacity_) drop(std::prev(entries_.end()), dropped);
   }

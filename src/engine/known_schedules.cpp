@@ -76,7 +76,7 @@ std::vector<Signature> tuned_dynamic_layouts(const Problem& problem) {
   const std::vector<Spec> arguments = problem.arguments();
   std::multimap<double, Signature> by_distance;
   for (const StoredResult& result : find_results(problem.definition->canonical_text())) {
-    if (!is_for(result, problem) || result.arguments.find("dynamic") == std::string::npos) continue;
+    if (!is_for(result, problem) || !result.arguments.contains("dynamic")) continue;
     const std::vector<Spec> specs = specs_in(result.arguments);
     if (specs.size() != arguments.size()) continue;
     double far = 0;

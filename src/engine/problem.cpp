@@ -151,7 +151,7 @@ Problem::Problem(std::shared_ptr<const Definition> definition, const Signature& 
 
 std::vector<Spec> Problem::arguments() const {
   std::vector<Spec> all = inputs;
-  all.insert(all.end(), outputs.begin(), outputs.end());
+  all.append_range(outputs);
   return all;
 }
 

@@ -44,13 +44,13 @@ std::int64_t longest_to_limit(const Graph& graph, const Index& size) {
   std::vector<bool> needs_reduction;
   for (const Tensor& tensor : graph.tensors) {
     const auto needs = [&](TensorId producer) -> bool { return needs_reduction[producer]; };
-    needs_reduction.push_back(tensor.stage && (std::ranges::count(extents_of(tensor.stage->reduce_axes), size) > 0 ||
+    needs_reduction.push_back(tensor.stage && (std::ranges::contains(extents_of(tensor.stage->reduce_axes), size) ||
                                                std::ranges::any_of(producers_of(*tensor.stage), needs)));
   }
   std::int64_t longest = 0;
   for (const Argument& argument : graph.arguments) {
     if (!argument.result || !needs_reduction[*argument.result]) continue;
-    longest = std::max(longest, std::ranges::count(argument.shape, size) > 0 ? longest_on_chip : longest_short);
+    longest = std::max(longest, std::ranges::contains(argument.shape, size) ? longest_on_chip : longest_short);
   }
   return longest;
 }

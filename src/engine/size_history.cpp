@@ -61,7 +61,7 @@ Signature SizeHistory::generalize(Signature signature) {
       if (skips_elements(spec, axis) && has_varied(seen.strides, spec.strides[axis]))
         dynamic.insert(innermost_axis(spec));
     }
-    spec.dynamic.assign(dynamic.begin(), dynamic.end());
+    spec.dynamic.assign_range(dynamic);
   }
   return signature;
 }

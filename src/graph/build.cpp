@@ -70,7 +70,7 @@ class StatementBuilder {
   }
 
   std::vector<std::optional<Range>> known_box() {
-    if (!statement_.is_first) return {version_.box.begin(), version_.box.end()};
+    if (!statement_.is_first) return {std::from_range, version_.box};
     std::vector<std::optional<Range>> box(tensor_.rank);
     for (int axis = 0; axis < std::ssize(tensor_.dimensions); ++axis) {
       if (is_bound(tensor_.dimensions[axis])) box[axis] = {0, declared_extent(axis)};

@@ -61,7 +61,7 @@ TensorId add_stage(Graph& graph, std::string name, DType dtype, Stage stage, std
 
 std::vector<Expr> expressions_of(const Stage& stage) {
   std::vector<Expr> roots{stage.body};
-  if (stage.scatter) roots.insert(roots.end(), stage.scatter->subscripts.begin(), stage.scatter->subscripts.end());
+  if (stage.scatter) roots.append_range(stage.scatter->subscripts);
   return roots;
 }
 

@@ -49,12 +49,12 @@ bool Expr::operator==(const Expr& other) const { return node_->hash == other->ha
 
 void visit(const Expr& root, const std::function<void(const Expr&)>& action) {
   std::unordered_set<std::uint64_t> seen;
-  const auto walk = [&](const auto& self, const Expr& expr) -> void {
+  const auto walk = [&](this const auto& self, const Expr& expr) -> void {
     if (!seen.insert(expr->hash).second) return;
-    for (const Expr& operand : expr->operands) self(self, operand);
+    for (const Expr& operand : expr->operands) self(operand);
     action(expr);
   };
-  walk(walk, root);
+  walk(root);
 }
 
 Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& rule) {
@@ -82,7 +82,7 @@ Expr with_operands(const Expr& expr, std::vector<Expr> operands) {
 Expr with_tensor(const Expr& read, TensorId tensor, DType type, std::optional<Expr> fill) {
   fill = read->outside == Outside::padded ? std::optional(fill.value_or(read->operands.back())) : std::nullopt;
   const std::span subscripts = read->subscripts();
-  return Expr::read(tensor, type, {subscripts.begin(), subscripts.end()}, read->outside, std::move(fill));
+  return Expr::read(tensor, type, {std::from_range, subscripts}, read->outside, std::move(fill));
 }
 
 Expr substitute(const Expr& root, std::span<const Index> variables, std::span<const Index> values) {

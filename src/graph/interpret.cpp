@@ -49,7 +49,7 @@ Memory allocate(DType dtype, std::vector<int64_t> shape) {
 /// Calls `action` with `point` set to each point of a box, the last axis varying fastest.
 template <typename Action>
 void for_each_point(std::span<int64_t> point, std::span<const int64_t> extents, const Action& action) {
-  if (std::ranges::count(extents, 0) > 0) return;
+  if (std::ranges::contains(extents, 0)) return;
   std::ranges::fill(point, 0);
   while (true) {
     action();

@@ -64,7 +64,7 @@ Index scaled(const Index& index, int64_t factor) {
   const int64_t offset = wrap(Wide{index.offset()} * factor);
   if (factor == 1 || index.constant()) return factor == 1 ? index : offset;
   return offset + recent(mix(mix(index.variable_part().hash(), factor), 1), [&] {
-           std::vector<Term> terms(index.terms().begin(), index.terms().end());
+           std::vector<Term> terms(std::from_range, index.terms());
            for (Term& term : terms) term.coefficient = wrap(Wide{term.coefficient} * factor);
            return terms;
          });
@@ -216,8 +216,8 @@ Index operator+(const Index& left, const Index& right) {
   const int64_t offset = wrap(Wide{left.offset_} + right.offset_);
   if (!left.linear_ || !right.linear_) return {offset, left.linear_ ? left.linear_ : right.linear_};
   Index sum = recent(mix(mix(left.linear_->hash, right.linear_->hash), 2), [&] {
-    std::vector<Term> terms(left.terms().begin(), left.terms().end());
-    terms.insert(terms.end(), right.terms().begin(), right.terms().end());
+    std::vector<Term> terms(std::from_range, left.terms());
+    terms.append_range(right.terms());
     return terms;
   });
   sum.offset_ = offset;
@@ -283,9 +283,7 @@ Index max(const Index& left, const Index& right) {
 
 Index ceil_div(const Index& left, const Index& right) { return (left + right - 1) / right; }
 
-Index product(std::span<const Index> factors) {
-  return std::accumulate(factors.begin(), factors.end(), Index(1), std::multiplies());
-}
+Index product(std::span<const Index> factors) { return std::ranges::fold_left(factors, Index(1), std::multiplies()); }
 
 Index dot(std::span<const Index> left, std::span<const Index> right) {
   Index sum = 0;

@@ -12,7 +12,7 @@ namespace ricci {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
+  return std::ranges::contains(names, name);
 }
 
 std::string lower_case(std::string_view name) {
@@ -23,7 +23,7 @@ std::string lower_case(std::string_view name) {
 
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const char c : from) {
     size_t diagonal = row[0]++;
     for (size_t at = 1; at < row.size(); ++at) {
@@ -72,7 +72,7 @@ bool is_predefined(std::string_view name) {
 }
 
 void suggest_name(SourceError& error, std::string_view name, const Def& def) {
-  std::vector<std::string_view> candidates(def.sizes.begin(), def.sizes.end());
+  std::vector<std::string_view> candidates(std::from_range, def.sizes);
   for (const TensorDeclaration& tensor : def.tensors) candidates.emplace_back(tensor.name);
   for (int op = static_cast<int>(Op::acos); op <= static_cast<int>(Op::rnorm4d); ++op)
     candidates.push_back(name_of(static_cast<Op>(op)));

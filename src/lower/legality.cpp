@@ -64,7 +64,7 @@ void check_tensor_cores(const Stage& stage, const KernelSchedule& schedule, cons
   std::multiset<int> output_lanes;
   for (const Split& split : splits) {
     lanes.insert(split[Level::lane]);
-    if (std::ranges::count(stage.axes, split.axis, &Index::name) > 0) output_lanes.insert(split[Level::lane]);
+    if (std::ranges::contains(stage.axes, split.axis, &Index::name)) output_lanes.insert(split[Level::lane]);
   }
   if (lanes.count(1) + lanes.count(4) + lanes.count(8) < splits.size() || !lanes.contains(4) || !lanes.contains(8) ||
       output_lanes.count(4) > 1 || output_lanes.count(8) > 1) {
@@ -77,7 +77,7 @@ void check_followers(const Prepared& prepared, const KernelSchedule& schedule, s
   const bool aligns =
       std::ranges::any_of(leader.axes, [&](const Index& axis) { return schedule.leader.split_of(axis.name()).align; });
   const bool blocks_share_points = std::ranges::any_of(schedule.leader.splits, [&](const Split& split) {
-    return split[Level::cluster] > 1 && std::ranges::count(leader.axes, split.axis, &Index::name) == 0;
+    return split[Level::cluster] > 1 && !std::ranges::contains(leader.axes, split.axis, &Index::name);
   });
   bool needs_whole_tile = schedule.through_shared;
   for (const TensorId id : written) {
@@ -86,7 +86,7 @@ void check_followers(const Prepared& prepared, const KernelSchedule& schedule, s
     if (std::ranges::count(written, id) > 1) fail("it writes {} twice", tensor.name);
     needs_whole_tile = needs_whole_tile || !follows_pointwise(*tensor.stage, leader);
     for (const Index& axis : leader.axes) {
-      const bool may_be_empty = axis.extent().bounds().low < 1 && std::ranges::count(tensor.stage->axes, axis) == 0;
+      const bool may_be_empty = axis.extent().bounds().low < 1 && !std::ranges::contains(tensor.stage->axes, axis);
       if (may_be_empty) fail("{} cannot follow a leader whose axis {} may be empty", tensor.name, axis.name());
     }
   }
@@ -106,7 +106,7 @@ void check_scatter(const Graph& graph, const Stage& stage, const KernelSchedule&
     }
   }
   const bool has_team = std::ranges::any_of(schedule.leader.splits, [&](const Split& split) {
-    return split.threads() * split[Level::cluster] > 1 && std::ranges::count(stage.axes, split.axis, &Index::name) == 0;
+    return split.threads() * split[Level::cluster] > 1 && !std::ranges::contains(stage.axes, split.axis, &Index::name);
   });
   const bool aligns = std::ranges::any_of(schedule.leader.splits, &Split::align);
   if (stage.scatter && schedule.exclusive && (has_team || aligns))
@@ -153,11 +153,11 @@ std::vector<TensorId> written_by(const Prepared& prepared, const KernelSchedule&
 
 std::vector<TensorId> needed_by(const Prepared& prepared, std::span<const TensorId> written,
                                 const std::vector<bool>& in_memory) {
-  std::set<TensorId> needed(written.begin(), written.end());
+  std::set<TensorId> needed(std::from_range, written);
   for (auto id = needed.rbegin(); id != needed.rend(); ++id) {
-    if (!in_memory[*id]) needed.insert(prepared.facts[*id].producers.begin(), prepared.facts[*id].producers.end());
+    if (!in_memory[*id]) needed.insert_range(prepared.facts[*id].producers);
   }
-  return {needed.begin(), needed.end()};
+  return {std::from_range, needed};
 }
 
 void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const std::vector<bool>& in_memory,
@@ -167,7 +167,7 @@ void check_legal(const Prepared& prepared, const KernelSchedule& schedule, const
   const std::vector<TensorId> needed = needed_by(prepared, written, in_memory);
   std::set<std::string> axes;
   for (const TensorId id : needed) {
-    const bool is_written = std::ranges::count(written, id) > 0;
+    const bool is_written = std::ranges::contains(written, id);
     if (is_written && in_memory[id]) fail("{} is in memory already", graph[id].name);
     if (in_memory[id]) continue;
     const Facts& facts = prepared.facts[id];

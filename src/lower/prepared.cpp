@@ -214,7 +214,7 @@ std::vector<std::string> Prepared::axis_names() const {
   std::vector<std::string> names;
   for (const Facts& tensor : facts) {
     for (const Index& axis : tensor.axes) {
-      if (std::ranges::count(names, axis.name()) == 0) names.push_back(axis.name());
+      if (!std::ranges::contains(names, axis.name())) names.push_back(axis.name());
     }
   }
   return names;

@@ -37,7 +37,7 @@ std::vector<std::string> compiler_command() {
   if (command.empty()) command = {"cc"};
   const char* whole = std::getenv("CC");  // It may be one path with spaces.
   if (whole != nullptr && command.size() > 1 && access(whole, X_OK) == 0) command = {whole};
-  if (command[0].find('/') != std::string::npos) return command;
+  if (command[0].contains('/')) return command;
   for (const fs::path folder : words_of_variable("PATH", ':')) {
     if (access((folder / command[0]).c_str(), X_OK) != 0) continue;
     command[0] = folder / command[0];
@@ -98,7 +98,7 @@ std::string compile_c(std::string_view source, std::span<const std::string> flag
   std::vector<std::string> command = compiler_command();
   const TemporaryFolder folder;
   write_file(folder / "kernel.c", source);
-  command.insert(command.end(), flags.begin(), flags.end());
+  command.append_range(flags);
   command.insert(command.end(), {"-pipe", "-shared", "-fPIC", "-o", folder / "kernel.so", folder / "kernel.c", "-lm"});
   run_compiler(command, stop);
   return read_file(folder / "kernel.so");

@@ -101,7 +101,7 @@ class Line {
     if (rest_.empty()) return std::nullopt;
     std::string word(rest_.substr(0, rest_.find_first_of(separators)));
     rest_.remove_prefix(word.size());
-    if (word.find("\u00a0") != std::string::npos) refuse("this line has a non-breaking space; type a plain one");
+    if (word.contains("\u00a0")) refuse("this line has a non-breaking space; type a plain one");
     return word;
   }
 

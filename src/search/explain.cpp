@@ -21,7 +21,7 @@ std::string place_of(const Prepared& prepared, const KernelSchedule& schedule, c
     place = fmt::format("{} into shared memory, {}", in_memory[id] ? "copied" : "computed",
                         staging->loop.empty() ? "once a block" : "at each step of " + staging->loop);
   }
-  if (std::ranges::count(written_by(prepared, schedule), id) > 0)
+  if (std::ranges::contains(written_by(prepared, schedule), id))
     place += prepared.facts[id].argument >= 0 ? ", stored as a result" : ", stored in the workspace";
   return place;
 }

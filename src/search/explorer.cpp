@@ -81,10 +81,10 @@ std::vector<Schedule> Explorer::propose(int count) {
       for (size_t number = 0; number < fresh.size(); ++number) own[number].kernels[at] = fresh[number];
     }
     const Schedule combined = partition->best();
-    if (combined.kernels.size() > 1 && std::ranges::count(state_->starts, combined) == 0)
+    if (combined.kernels.size() > 1 && !std::ranges::contains(state_->starts, combined))
       own.insert(own.begin(), state_->starts.emplace_back(combined));
     std::ranges::copy_if(own, std::back_inserter(proposals),
-                         [&](const Schedule& each) { return std::ranges::count(proposals, each) == 0; });
+                         [&](const Schedule& each) { return !std::ranges::contains(proposals, each); });
   }
   return proposals;
 }

@@ -49,7 +49,7 @@ void GraphSearch::survey(int effort, double slack) {
     for (const Rewrites& rewrites : list) partitioners.push_back(&partitioner_for(rewrites));
     std::vector<std::vector<Partition>> found(list.size());
     parallel_for(list.size(), [&](size_t at) { found[at] = partitioners[at]->search(effort, to_beat); });
-    for (const std::vector<Partition>& some : found) partitions.insert(partitions.end(), some.begin(), some.end());
+    for (const std::vector<Partition>& some : found) partitions.append_range(some);
     sort();
   };
   try_out({&usual_rewrites, 1});
@@ -123,7 +123,7 @@ void GraphSearch::share_findings() { std::ranges::for_each(partitioners_, &Parti
 void GraphSearch::sort() {
   std::vector<Partition> distinct;
   for (Partition& partition : partitions) {
-    if (std::isfinite(partition.seconds()) && std::ranges::count(distinct, partition.kernels, &Partition::kernels) == 0)
+    if (std::isfinite(partition.seconds()) && !std::ranges::contains(distinct, partition.kernels, &Partition::kernels))
       distinct.push_back(std::move(partition));
   }
   std::ranges::stable_sort(distinct, {}, &Partition::seconds);

@@ -258,7 +258,7 @@ void Partitioner::list_runs() {
   const bool is_long = is_long_pipeline(prepared.graph, nodes_.size());
   // A long pipeline has a fixed number of runs for each stage, and the longer ones start at fewer places.
   const auto is_listed = [&](size_t begin, size_t length) {
-    return !is_long || (std::ranges::count(lengths_in_pipelines, length) > 0 && begin % ((length + 1) / 2) == 0);
+    return !is_long || (std::ranges::contains(lengths_in_pipelines, length) && begin % ((length + 1) / 2) == 0);
   };
   runs_.clear();
   for (size_t begin = 0; begin < nodes_.size(); ++begin) {

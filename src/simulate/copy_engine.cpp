@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 namespace ricci::simulator {
 
@@ -161,7 +160,7 @@ void CopyEngine::copy_box(const TensorCopy& copy, const Action& action) {
     const auto [memory, place] = locate(map.buffer, offset, 1, 0);
     return memory.load(place, clock_);
   };
-  const std::int64_t count = std::accumulate(map.box.begin(), map.box.end(), std::int64_t{1}, std::multiplies());
+  const std::int64_t count = std::ranges::fold_left(map.box, std::int64_t{1}, std::multiplies());
   for (std::int64_t number = 0; number < count; ++number) {
     const auto [memory, place] = locate(copy.target, start + number, 1, own_rank());
     if (place.byte % 16 == 0) signals_[own_rank()].fill(place.byte, action.signal);

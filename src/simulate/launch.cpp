@@ -69,7 +69,7 @@ class Launch : TensorCores {
     }
 
     active_.resize(threads_);
-    std::iota(active_.begin(), active_.end(), 0);
+    std::ranges::iota(active_, 0);
     const size_t mark = variables_.mark();
     define(kernel_.block, [&](int thread) { return first_block + thread / block_threads_; });
     start_producers();

@@ -32,7 +32,7 @@ class OnEachMachine : public testing::TestWithParam<Machine> {
 
   [[nodiscard]] bool can_run() const {
     if (target.is_gpu()) return gpu_count() > 0 && gpu(0).target.sm == target.sm;
-    return std::ranges::count(runnable_cpus(), target.name, &Target::name) > 0;
+    return std::ranges::contains(runnable_cpus(), target.name, &Target::name);
   }
 
   /// Every argument ends as it does on the simulator: exactly, unless `agree` says what is close enough.

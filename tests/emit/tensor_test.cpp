@@ -105,7 +105,7 @@ TEST_P(TensorBoxes, HaveZerosBeyondEachEdge) {
   constexpr int pitch = 80;
   const int columns = width + 3;
   std::vector<double> numbers(rows * pitch);
-  std::iota(numbers.begin(), numbers.end(), 1);
+  std::ranges::iota(numbers, 1);
 
   KernelBuilder k(hopper(), 4, 32);
   const BufferId in = k.input(HostTensor({rows, pitch}, numbers, type));

@@ -176,13 +176,13 @@ TEST_P(Executors, RunUncheckedAndProfile) {
 void expect_agreement(const Function& function, const Executor& executor, std::vector<HostTensor> inputs,
                       DLDevice device) {
   const std::vector<DLTensor> views = views_of(inputs);
-  const std::vector<Value> on_host(views.begin(), views.end());
+  const std::vector<Value> on_host(std::from_range, views);
   HostTensor expected(function.infer(on_host).at(0).shape);
   function.interpret(on_host, {expected.view()});
   std::list<TestTensor> on_device;
   for (const HostTensor& input : inputs) on_device.emplace_back(device, input);
   TestTensor result(device, HostTensor::random(expected.shape(), DType::float32, 0));
-  executor(std::vector<Value>(on_device.begin(), on_device.end()), {result});
+  executor(std::vector<Value>(std::from_range, on_device), {result});
   EXPECT_THAT(result.values(), testing::Pointwise(testing::DoubleNear(1e-4), expected.values()));
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <random>
 
 #include "index/analysis.h"
@@ -130,7 +131,7 @@ TEST(Index, BoundsAndDivisorsHold) {
 
 TEST(Index, EliminationBoundsEveryValue) {
   for (const std::string_view names : {"j", "k", "ijk", "kN"}) {
-    const LeafFilter eliminated = [&](const Atom& leaf) { return names.find(leaf.name) != std::string_view::npos; };
+    const LeafFilter eliminated = [&](const Atom& leaf) { return names.contains(leaf.name); };
     for_all([&](const Index& index) {
       const Index low = lower_bound(index, eliminated).value_or(Interval{}.low);
       const Index high = upper_bound(index, eliminated).value_or(Interval{}.high);

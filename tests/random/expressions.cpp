@@ -43,8 +43,8 @@ Expressions::Expressions(std::uint64_t seed, int largest_size)
 }
 
 double Expressions::points(const Axes& axes) const {
-  return std::accumulate(axes.begin(), axes.end(), 1.0,
-                         [&](double so_far, char axis) { return so_far * std::max(size_of(axis), 1); });
+  return std::ranges::fold_left(axes, 1.0,
+                                [&](double so_far, char axis) { return so_far * std::max(size_of(axis), 1); });
 }
 
 std::vector<std::int64_t> Expressions::shape_of(const Axes& axes) const {
@@ -54,12 +54,12 @@ std::vector<std::int64_t> Expressions::shape_of(const Axes& axes) const {
 }
 
 Axes Expressions::some_of(const Axes& axes, int least) {
-  std::vector<char> letters(axes.begin(), axes.end());
+  std::vector<char> letters(std::from_range, axes);
   if (dice.one_in(3)) letters = dice.shuffled(letters);
   for (int drops = dice.below(3); drops > 0 && std::ssize(letters) > least; --drops) {
     letters.erase(letters.begin() + dice.below(letters.size()));
   }
-  return {letters.begin(), letters.end()};
+  return {std::from_range, letters};
 }
 
 std::string Expressions::add_input(const std::vector<std::string>& dimensions, HostTensor values) {
@@ -88,7 +88,7 @@ Known Expressions::new_tensor(const Axes& axes) {
 
 std::string Expressions::signature() {
   for (const char axis : Axes("ijkl")) {
-    if (bound_sizes_.find(size_name(axis)) == std::string::npos) new_tensor({axis});
+    if (!bound_sizes_.contains(size_name(axis))) new_tensor({axis});
   }
   return fmt::to_string(fmt::join(declarations_, ", "));
 }
@@ -103,7 +103,7 @@ std::string Expressions::positions(const Axes& axes, int extent, bool stray) {
 
 std::string Expressions::permutation(char axis) {
   std::vector<double> values(size_of(axis));
-  std::iota(values.begin(), values.end(), 0);
+  std::ranges::iota(values, 0);
   const HostTensor tensor({size_of(axis)}, Dice(dice.engine(), 0).shuffled(values), DType::int32);
   return subscripted(add_input({size_name(axis)}, tensor), {axis});
 }

@@ -41,7 +41,7 @@ class Statements : Expressions {
  private:
   void statement() {
     const std::vector<char> order = dice.shuffled<char>({'i', 'j', 'k', 'l'});
-    Axes axes = Axes(order.begin(), order.end()).substr(0, dice.pick({1, 2, 2, 2, 3, 3, 4}));
+    Axes axes = Axes(std::from_range, order).substr(0, dice.pick({1, 2, 2, 2, 3, 3, 4}));
     if (!last_.axes.empty() && !dice.one_in(3)) {  // A chain.
       axes = last_.axes + without(axes, last_.axes).substr(0, dice.below(2));
     }

@@ -123,8 +123,7 @@ std::string outcome_with_columns(int defined, int stored) {
     k.store(b.buffer, b.offset(column, k.thread), k.constant(1), below(k.thread, 16));
   k.add(Barrier{});
   std::vector<Register> operands = k.fragment_of_a(0, 0);
-  for (const auto& more : {k.fragment(b, 0, 0, 2), k.zeros(4)})
-    operands.insert(operands.end(), more.begin(), more.end());
+  for (const auto& more : {k.fragment(b, 0, 0, 2), k.zeros(4)}) operands.append_range(more);
   const std::vector<Register> sums = k.fresh_many(4, DType::float32);
   k.add(WarpProduct{sums, operands, DType::float16});
   for (int at = 0; at < 2; ++at) k.store(k.c, k.thread * 2 + at, sums[at], below(k.thread % 4 * 2 + at, stored));

@@ -1,10 +1,10 @@
 #pragma once
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <functional>
-#include <numeric>
 #include <random>
 #include <span>
 #include <utility>
@@ -41,9 +41,7 @@ class HostTensor {
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] Spec spec() const { return {shape_, dtype_}; }
-  [[nodiscard]] size_t size() const {
-    return std::accumulate(shape_.begin(), shape_.end(), size_t{1}, std::multiplies());
-  }
+  [[nodiscard]] size_t size() const { return std::ranges::fold_left(shape_, size_t{1}, std::multiplies()); }
 
   [[nodiscard]] Scalar scalar(size_t at) const { return load_scalar(&bytes_.at(at * bytes_of(dtype_)), dtype_); }
   [[nodiscard]] double operator[](size_t at) const { return scalar(at).as_real(); }

@@ -34,7 +34,7 @@ Cubin obtain_cubin(const CudaSource& source, int sm, bool& was_cached) {
   Cubin cubin = compile_cuda(source, sm);
   if (key && key == cache_key(source, sm)) {  // A header may have been saved meanwhile.
     parts = {cubin.image, cubin.log};
-    parts->insert(parts->end(), cubin.symbols.begin(), cubin.symbols.end());
+    parts->append_range(cubin.symbols);
     store_cached(*key, *parts);
   }
   return cubin;
@@ -60,15 +60,14 @@ std::vector<std::string> kernels_in(const std::string& image) {
     for (std::size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
       const auto symbol = record_at<Elf64_Sym>(image, table.sh_offset + at);
       const std::string_view name = &image.at(section(table.sh_link).sh_offset + symbol.st_name);
-      if ((symbol.st_other & entry_flag) && name.find("ricci_probe") == std::string_view::npos)
-        kernels.emplace_back(name);
+      if ((symbol.st_other & entry_flag) && !name.contains("ricci_probe")) kernels.emplace_back(name);
     }
   }
   return kernels;
 }
 
 void add_export(CudaSource& source, const std::string& name) {
-  if (name.empty() || name.find('\0') != std::string::npos) fail("\"{}\" is not the name of a kernel", name.c_str());
+  if (name.empty() || name.contains('\0')) fail("\"{}\" is not the name of a kernel", name.c_str());
   source.expressions.push_back(name);
   source.expressions.push_back(probe_of(name.starts_with('&') ? name.substr(1) : name));
 }
@@ -87,7 +86,7 @@ std::pair<std::string, std::string> find_kernel(CudaModule::State& module, const
     add_export(probed, name);
     bool was_cached = false;
     const std::vector<std::string> symbols = obtain_cubin(probed, module.target.sm, was_cached).symbols;
-    if (std::ranges::find(kernels, symbols.end()[-2]) != kernels.end()) return {symbols.end()[-2], symbols.back()};
+    if (std::ranges::contains(kernels, symbols.end()[-2])) return {symbols.end()[-2], symbols.back()};
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the rest of the source compiles, so the name is at fault.
   }
   std::ranges::transform(kernels, kernels.begin(), demangled);
@@ -120,8 +119,7 @@ const CudaModule::State::Build& CudaModule::State::build_for(int sm) {
 CudaModule::CudaModule(std::string_view source, const std::vector<std::string>& options,
                        const std::vector<std::string>& exports, const std::string& target)
     : state_(std::make_shared<State>()) {
-  if (source.find('\0') != std::string_view::npos)
-    fail("the CUDA source has a NUL byte: is it UTF-16? Save it as UTF-8");
+  if (source.contains('\0')) fail("the CUDA source has a NUL byte: is it UTF-16? Save it as UTF-8");
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (source.starts_with(byte_order_mark)) source.remove_prefix(byte_order_mark.size());
   state_->target = target_of(target);

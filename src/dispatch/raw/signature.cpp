@@ -115,7 +115,7 @@ class Declaration {
 
   [[nodiscard]] std::optional<DType> dtype() const {
     if (const auto known = scalar_types.find(type_[0]); known != scalar_types.end()) return known->second;
-    const auto has = [&](std::string_view word) { return std::ranges::find(type_, word) != type_.end(); };
+    const auto has = [&](std::string_view word) { return std::ranges::contains(type_, word); };
     if (!integer_words.contains(type_[0]) || has("__int128")) return std::nullopt;
     if (has("char") || has("short")) return integer_type(has("char") ? 1 : 2, has("unsigned"));
     return integer_type(has("long") ? 8 : 4, has("unsigned"));
@@ -196,7 +196,7 @@ std::vector<CudaParameter> parameters_from_probe(const std::string& symbol) {
     const auto number = [&](std::size_t fact) { return std::stoul(std::string(facts.at(fact).text())); };
     // The declarations that are not plain, such as a pointer to an array, pass as opaque types.
     CudaParameter parameter{.type = std::string(trimmed(facts[0].text())), .is_pointer = number(2) != 0};
-    if (parameter.type.find('(') == std::string::npos) parameter = Declaration(facts[0]).parameter();
+    if (!parameter.type.contains('(')) parameter = Declaration(facts[0]).parameter();
     parameter.name = fmt::format("argument {}", parameters.size() + 1);
     parameter.bytes = number(1);
     parameter.alignment = std::max<std::size_t>(number(2), 1);
@@ -236,7 +236,7 @@ void apply_signature(std::string_view signature, const std::string& kernel, std:
 
 std::string spelling_of(const CudaParameter& parameter) {
   if (parameter.is_const && parameter.type.ends_with('*')) return parameter.type + " const*";
-  const bool is_plain_pointer = parameter.is_pointer && parameter.type.find("(*") == std::string::npos;
+  const bool is_plain_pointer = parameter.is_pointer && !parameter.type.contains("(*");
   return fmt::format("{}{}{}", parameter.is_const ? "const " : "", parameter.type, is_plain_pointer ? "*" : "");
 }
 

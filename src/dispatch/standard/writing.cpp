@@ -33,7 +33,7 @@ Words numbered(std::string_view stem, std::size_t count) {
 }
 
 Words operator+(Words left, const Words& right) {
-  left.insert(left.end(), right.begin(), right.end());
+  left.append_range(right);
   return left;
 }
 

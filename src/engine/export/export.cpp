@@ -89,7 +89,7 @@ void check_name(const std::string& name) {
   if (name.empty() || name.find_first_not_of(letters) != std::string::npos || (name[0] >= '0' && name[0] <= '9'))
     refuse("it must be a C identifier");
   static void* const c_library = dlopen(LIBM_SO, RTLD_LAZY);
-  if (keywords.find(' ' + name + ' ') != std::string_view::npos || dlsym(c_library, name.c_str()) != nullptr)
+  if (keywords.contains(' ' + name + ' ') || dlsym(c_library, name.c_str()) != nullptr)
     refuse("C or its library has that name already");
 }
 
@@ -147,7 +147,7 @@ class Exporter {
       parameters.push_back(fmt::format("{}{}{} {}", is_read_only ? "const " : "", c_type(argument.dtype),
                                        argument.by_value ? "" : "*", variable_of(argument)));
     }
-    parameters.insert(parameters.end(), size_parameters_.begin(), size_parameters_.end());
+    parameters.append_range(size_parameters_);
     return fmt::format("const char* {}({}, void* workspace{})", name_, fmt::join(parameters, ", "),
                        plan_.target.is_gpu() ? ", void* stream" : "");
   }

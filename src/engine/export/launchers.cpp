@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "engine/export/c_text.h"
@@ -168,7 +169,7 @@ std::string tensor_maps(const Kernel& kernel) {
         "    uint64_t map_{0}[16] __attribute__((aligned(128))) = {{0}};\n"
         "    failure = ricci_map(map_{0}, buffers[{1}], {2}, {3}, {4}, {5}, {6}, (const uint32_t[]){{{7}}});\n"
         "    if (failure) return failure;\n",
-        at++, position, fmt::underlying(modes.data_type()), fmt::underlying(modes.swizzle_mode()), map.box.size(),
+        at++, position, std::to_underlying(modes.data_type()), std::to_underlying(modes.swizzle_mode()), map.box.size(),
         listed(map.shape), listed(map.strides), fmt::join(map.box, ", "));
   }
   return text;

@@ -62,7 +62,7 @@ std::string trial_request(const Steps& steps, double best_seconds) {
 }
 
 std::string race_request(std::span<const Steps> finalists, double seconds) {
-  return encode({{"do", "race"}, {"steps", std::vector(finalists.begin(), finalists.end())}, {"seconds", seconds}});
+  return encode({{"do", "race"}, {"steps", std::vector(std::from_range, finalists)}, {"seconds", seconds}});
 }
 
 Reply read_reply(std::string_view message) { return Json::from_cbor(message).get<Reply>(); }

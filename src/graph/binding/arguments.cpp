@@ -110,7 +110,7 @@ void bind_sizes(BoundDef& binding, std::span<const Spec> inputs, const SizeLimit
             .help("sizes never broadcast; if these dimensions are unrelated, give each its own name")
             .raise();
       }
-      if (size->constant() && given > 0 && std::ranges::count(inputs[id].dynamic, axis) > 0) {
+      if (size->constant() && given > 0 && std::ranges::contains(inputs[id].dynamic, axis)) {
         size = add_symbol(binding.graph, def.sizes[node.id], {0, id, axis, false, given}, limits);
       }
     }
@@ -118,7 +118,7 @@ void bind_sizes(BoundDef& binding, std::span<const Spec> inputs, const SizeLimit
 }
 
 bool is_row_major(const Spec& spec) {
-  if (spec.strides.empty() || std::ranges::count(spec.shape, 0) > 0) return true;
+  if (spec.strides.empty() || std::ranges::contains(spec.shape, 0)) return true;
   int64_t expected = 1;
   for (size_t axis = spec.shape.size(); axis-- > 0; expected *= spec.shape[axis]) {
     if (spec.shape[axis] != 1 && spec.strides[axis] != expected) return false;
@@ -134,7 +134,7 @@ void bind_strides(Graph& graph, int position, const Spec& spec, NamePool& names)
   argument.strides = dense_strides(shape);
   if (is_row_major(spec)) return;
   std::vector<int> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, {},
                     [&](int axis) { return std::tuple(std::abs(spec.strides[axis]), spec.shape[axis] > 1, -axis); });
   Index inner = 1;

@@ -14,7 +14,7 @@ bool BoundDef::at_most(const Index& left, const Index& right) {
   const bool holds = typical(left) <= typical(right);
   const Index test = holds ? right - left : left - right - 1;
   if (!test.constant() && !is_never_negative(test) &&
-      std::ranges::find(graph.assumptions, test, &Assumption::test) == graph.assumptions.end()) {
+      !std::ranges::contains(graph.assumptions, test, &Assumption::test)) {
     graph.assumptions.push_back({test, fmt::format("{} was compiled for sizes with {} {} {}", graph.name,
                                                    to_string(left), holds ? "<=" : ">", to_string(right))});
   }

@@ -52,7 +52,7 @@ std::unordered_map<std::uint64_t, Context> contexts_in(std::span<const Expr> ope
       }
       Context& all = contexts.try_emplace(user->operands[at]->hash, here).first->second;
       all.in_arm = all.in_arm && here.in_arm;
-      std::erase_if(all.tests, [&](const Index& test) { return std::ranges::count(here.tests, test) == 0; });
+      std::erase_if(all.tests, [&](const Index& test) { return !std::ranges::contains(here.tests, test); });
     }
   }
   return contexts;

@@ -11,7 +11,7 @@
 namespace ricci {
 namespace {
 
-bool has_no_points(std::span<const Index> extents) { return std::ranges::count(extents, Index(0)) > 0; }
+bool has_no_points(std::span<const Index> extents) { return std::ranges::contains(extents, Index(0)); }
 
 void check_positions(const Graph& forward, std::span<const Argument> arguments, const std::vector<int>& positions,
                      std::string_view role) {
@@ -132,7 +132,7 @@ class Backward {
     for (const Tensor& tensor : graph_.tensors) {
       const std::optional<Stage>& stage = tensor.stage;
       const bool varies = stage ? chain_.is_active(stage->body) || (stage->scatter && active_[stage->scatter->initial])
-                                : std::ranges::count(request_.inputs, tensor.argument) > 0;
+                                : std::ranges::contains(request_.inputs, tensor.argument);
       const bool is_extreme =
           stage && !stage->scatter && (stage->reducer == Reducer::min || stage->reducer == Reducer::max);
       const auto id = static_cast<TensorId>(active_.size());
@@ -192,7 +192,7 @@ class Backward {
     TensorId result = adjoint->tensor;
     const bool is_its_own = result >= std::ssize(active_) && index_subscripts(adjoint) == axes &&
                             graph_[result].shape == graph_[id].shape &&
-                            std::ranges::count(graph_.arguments, result, &Argument::result) == 0;
+                            !std::ranges::contains(graph_.arguments, result, &Argument::result);
     if (!is_its_own) result = add_stage(graph_, name, adjoint->type, {axes, {}, Reducer::none, adjoint});
     graph_.tensors[result].name = name;
     const std::vector<Index>& shape = graph_[result].shape;

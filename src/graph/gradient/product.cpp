@@ -77,7 +77,7 @@ std::vector<Product> with_like_terms_merged(std::span<const Product> terms) {
 std::vector<Expr> take_common(std::vector<Product>& terms, std::vector<Expr> Product::* list) {
   std::vector<Expr> common;
   for (const Expr& candidate : std::vector(terms.front().*list)) {
-    if (!std::ranges::all_of(terms, [&](const Product& term) { return std::ranges::count(term.*list, candidate) > 0; }))
+    if (!std::ranges::all_of(terms, [&](const Product& term) { return std::ranges::contains(term.*list, candidate); }))
       continue;
     for (Product& term : terms) (term.*list).erase(std::ranges::find(term.*list, candidate));
     common.push_back(candidate);
@@ -115,7 +115,7 @@ Product Product::times(const Expr& factor) const {
 }
 
 Product Product::only_if(const Expr& condition) const {
-  if (condition == truth(true) || std::ranges::count(conditions, condition) > 0) return *this;
+  if (condition == truth(true) || std::ranges::contains(conditions, condition)) return *this;
   Product product = *this;
   if (conditions.size() > longest) product.conditions = {this->condition()};
   product.conditions.push_back(condition);
@@ -149,7 +149,7 @@ Product sum_of(std::span<const Product> terms, DType type) {
     conditions.push_back(term.condition());
   }
   sum = sum.times(joined(Op::add, type, values));
-  const auto is_present = [&](const Expr& condition) { return std::ranges::count(conditions, condition) > 0; };
+  const auto is_present = [&](const Expr& condition) { return std::ranges::contains(conditions, condition); };
   const bool one_holds = is_present(truth(true)) || is_present(negated(conditions[0]));
   return one_holds ? sum : sum.only_if(joined(Op::logical_or, DType::boolean, conditions));
 }

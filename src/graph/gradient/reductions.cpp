@@ -46,11 +46,11 @@ class Seeder {
         tensor_(writer.graph()[id]),
         stage_(*tensor_.stage),
         type_(tensor_.dtype),
-        axes_(axes.begin(), axes.end()),
+        axes_(std::from_range, axes),
         result_(Expr::read(id, type_, axes)),
         adjoint_(std::move(adjoint)) {
     seeds_.push_back({stage_.body, stage_.axes});
-    seeds_[0].variables.insert(seeds_[0].variables.end(), stage_.reduce_axes.begin(), stage_.reduce_axes.end());
+    seeds_[0].variables.append_range(stage_.reduce_axes);
     if (!stage_.scatter) return;
     const Stage& initial = *writer.graph()[stage_.scatter->initial].stage;  // Only the scatter may read it.
     seeds_.push_back({substitute(initial.body, initial.axes, axes), axes_});

@@ -152,10 +152,10 @@ class ShiftAnalysis {
 }  // namespace
 
 bool cancels_out(const Graph& graph, TensorId tensor, std::span<const TensorId> results) {
-  if (std::ranges::count(results, tensor) > 0) return false;
+  if (std::ranges::contains(results, tensor)) return false;
   ShiftAnalysis analysis(graph, tensor);
   for (TensorId id = tensor + 1; id < graph.size(); ++id) {
-    if (analysis.follow(id).kind != Kind::none && std::ranges::count(results, id) > 0) return false;
+    if (analysis.follow(id).kind != Kind::none && std::ranges::contains(results, id)) return false;
   }
   return true;
 }

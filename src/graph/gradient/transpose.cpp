@@ -38,7 +38,7 @@ class Solver {
     }
     term_ = writer_.sum(flow_.name, flow_.type, term_, kept, free_);
     free_.clear();
-    term_.conditions.insert(term_.conditions.begin(), on_grid_.begin(), on_grid_.end());
+    term_.conditions.insert_range(term_.conditions.begin(), on_grid_);
     replace(kept, places);
     return term_;
   }
@@ -46,7 +46,7 @@ class Solver {
  private:
   static constexpr int most_splits = 16;
 
-  [[nodiscard]] bool is_free(const Index& variable) const { return std::ranges::count(free_, variable) > 0; }
+  [[nodiscard]] bool is_free(const Index& variable) const { return std::ranges::contains(free_, variable); }
   [[nodiscard]] int64_t typical(const Index& index) const { return ricci::typical(writer_.graph(), index); }
 
   /// Makes `variable` an axis of the sum, in the order of the tensor's axes. `place` is its value for the element
@@ -85,7 +85,7 @@ class Solver {
 
   /// Points at which a value is outside its variable's range add nothing, but their reads must be safe.
   void replace(const std::vector<Index>& variables, const std::vector<Index>& values) {
-    std::erase_if(free_, [&](const Index& variable) { return std::ranges::count(variables, variable) > 0; });
+    std::erase_if(free_, [&](const Index& variable) { return std::ranges::contains(variables, variable); });
     Product moved{.coefficient = term_.coefficient};
     bool may_leave = false;
     for (size_t at = 0; at < variables.size(); ++at) {

@@ -13,7 +13,7 @@ namespace {
 /// Equal for stages that differ only in the names of their axes.
 std::uint64_t key_of(const Stage& stage, DType type) {
   std::vector<Index> axes = stage.axes;
-  axes.insert(axes.end(), stage.reduce_axes.begin(), stage.reduce_axes.end());
+  axes.append_range(stage.reduce_axes);
   std::vector<Index> numbered;
   for (const Index& axis : axes) numbered.push_back(Index::variable(std::to_string(numbered.size()), axis.extent()));
   const std::uint64_t kind = mix(static_cast<std::uint64_t>(stage.reducer), static_cast<std::uint64_t>(type));
@@ -77,13 +77,13 @@ Product StageWriter::sum(const std::string& name, DType type, const Product& ter
     for (const Expr& part : term.*list)
       ((varies(part) || !inner.conditions.empty() ? inner : outer).*list).push_back(part);
   }
-  std::vector<Index> variables(kept.begin(), kept.end());
-  variables.insert(variables.end(), summed.begin(), summed.end());
+  std::vector<Index> variables(std::from_range, kept);
+  variables.append_range(summed);
   inner.factors = grouped(inner.factors, variables, type);
   const Expr body = inner.expr(type);
   const std::vector<Index> reduce_axes = in_memory_order(graph_, body, mentioned(body, summed));
   for (const Index& axis : summed) {
-    if (std::ranges::count(reduce_axes, axis) == 0) outer = outer.times(value_of(axis.extent(), type));
+    if (!std::ranges::contains(reduce_axes, axis)) outer = outer.times(value_of(axis.extent(), type));
   }
   if (reduce_axes.empty()) return outer.times(body);
   // A sum that has left its conditions behind must not fault where they fail.

@@ -62,7 +62,7 @@ class Merge {
     const std::vector<Index> axes = all_axes(stage);
     const auto spans = [&](const Expr& read, size_t at) {
       const Index& subscript = read->operands[at]->index;
-      return std::ranges::count(axes, subscript) > 0 && subscript.extent() == graph_[id].shape[at];
+      return std::ranges::contains(axes, subscript) && subscript.extent() == graph_[id].shape[at];
     };
     return std::ranges::all_of(reads_in(stage), [&](const Expr& read) {
       return read->tensor != id || (spans(read, dim) && spans(read, dim + 1) &&
@@ -76,7 +76,7 @@ class Merge {
     const Stage& stage = *graph_[id].stage;
     if (stage.scatter || outer == inner) return false;
     const bool reduced =
-        std::ranges::count(stage.reduce_axes, outer) > 0 && std::ranges::count(stage.reduce_axes, inner) > 0;
+        std::ranges::contains(stage.reduce_axes, outer) && std::ranges::contains(stage.reduce_axes, inner);
     if (!reduced) {
       const auto pair = std::ranges::search(stage.axes, std::array{outer, inner});
       if (pair.empty() || !add_dims(id, pair.begin() - stage.axes.begin())) return false;
@@ -108,7 +108,7 @@ class Merge {
 
   void merge_axes(Stage& stage, const Index& outer, const Index& inner) const {
     std::string name = outer.name() + "_" + inner.name();
-    while (std::ranges::count(all_axes(stage), name, &Index::name) > 0) name += "_";
+    while (std::ranges::contains(all_axes(stage), name, &Index::name)) name += "_";
     const Index merged = Index::variable(name, outer.extent() * inner.extent());
     for (std::vector<Index>* axes : {&stage.axes, &stage.reduce_axes}) {
       std::erase(*axes, outer);

@@ -16,7 +16,7 @@ Expr with_named_gathers(Graph& graph, TensorId id, const Expr& factor, const std
   Stage gather{.body = factor};
   for (const Expr& subscript : factor->operands) {  // In the order of the source, whose rows then stay rows.
     std::ranges::copy_if(axes, std::back_inserter(gather.axes), [&](const Index& axis) {
-      return mentions(subscript, axis) && std::ranges::count(gather.axes, axis) == 0;
+      return mentions(subscript, axis) && !std::ranges::contains(gather.axes, axis);
     });
   }
   return gather.axes.size() < axes.size() ? add_part(graph, id, factor->type, gather) : factor;

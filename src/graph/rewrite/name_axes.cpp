@@ -73,7 +73,7 @@ void join_by_dimension(const Graph& graph, AxisSets& sets, bool computed_tensors
         if (!axis) continue;
         std::vector<int>& earlier = users[{read->tensor, dim}];
         for (const int other : earlier) sets.join(other, sets.find(id, *axis));
-        if (std::ranges::count(earlier, sets.find(id, *axis)) == 0) earlier.push_back(sets.find(id, *axis));
+        if (!std::ranges::contains(earlier, sets.find(id, *axis))) earlier.push_back(sets.find(id, *axis));
       }
     }
   }

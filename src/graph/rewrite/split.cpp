@@ -14,7 +14,7 @@ void split(Graph& graph, TensorId id, const Index& axis, int parts) {
   const DType dtype = graph[id].dtype;
   const Index length = ceil_div(axis.extent(), parts * least_part) * least_part;
   std::string name = "part";
-  while (std::ranges::count(all_axes(whole), name, &Index::name) > 0) name += "_";
+  while (std::ranges::contains(all_axes(whole), name, &Index::name)) name += "_";
   const Index part = Index::variable(name, length.constant() ? ceil_div(axis.extent(), length) : parts);
   const Index within = Index::variable(axis.name(), length);
   const Index position = part * length + within;

@@ -21,7 +21,7 @@ std::vector<TensorId> producers_of(const Tensor& tensor) {
 
 std::vector<Index> all_axes(const Stage& stage) {
   std::vector<Index> axes = stage.axes;
-  axes.insert(axes.end(), stage.reduce_axes.begin(), stage.reduce_axes.end());
+  axes.append_range(stage.reduce_axes);
   return axes;
 }
 
@@ -76,15 +76,15 @@ Expr add_part(Graph& graph, TensorId origin, DType dtype, const Stage& stage) {
 Graph sort_stages(Graph graph, std::span<const TensorId> first) {
   std::vector<TensorId> order;
   std::vector<bool> placed(graph.size());
-  const auto place = [&](const auto& self, TensorId id) -> void {
+  const auto place = [&](this const auto& self, TensorId id) -> void {
     if (placed[id]) return;
     placed[id] = true;
-    for (const TensorId producer : producers_of(graph[id])) self(self, producer);
+    for (const TensorId producer : producers_of(graph[id])) self(producer);
     order.push_back(id);
   };
-  for (const TensorId id : first) place(place, id);
+  for (const TensorId id : first) place(id);
   for (const Argument& argument : graph.arguments) {
-    if (argument.result) place(place, *argument.result);
+    if (argument.result) place(*argument.result);
   }
   keep_tensors(graph, order);
   return graph;

@@ -42,8 +42,7 @@ bool BlockedSums::is_pointwise(TensorId id) const {
 std::vector<TensorId> BlockedSums::sums_over(const Index& axis, std::span<const TensorId> needed) const {
   constexpr std::int64_t most_steps = 1024;  // A longer chain of float additions would lose accuracy.
   const Index steps = steps_along(axis);
-  if (steps == 1 || typical(builder_.graph, steps) > most_steps || std::ranges::count(leader_.axes, axis) > 0)
-    return {};
+  if (steps == 1 || typical(builder_.graph, steps) > most_steps || std::ranges::contains(leader_.axes, axis)) return {};
 
   std::vector<TensorId> sums;
   std::set<TensorId> partial;
@@ -57,7 +56,7 @@ std::vector<TensorId> BlockedSums::sums_over(const Index& axis, std::span<const 
       });
       if (strays || stage.reducer != Reducer::none || !facts.checks.empty() || !is_pointwise(id)) return {};
       partial.insert(id);
-    } else if (std::ranges::count(stage.reduce_axes, axis) > 0) {
+    } else if (std::ranges::contains(stage.reduce_axes, axis)) {
       if (finds_index(stage.reducer) || facts.runs_beside() >= 0 || !is_pointwise(id)) return {};
       partial.insert(sums.emplace_back(id));
     }

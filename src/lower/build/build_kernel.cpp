@@ -67,7 +67,7 @@ class Leader {
   /// Gives each axis its tile's number, from the grid or from a loop.
   Point lay_out_grid() {
     std::vector<size_t> order(splits_.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     const auto& listed = nest_.schedule.splits;
     std::ranges::sort(order, {}, [&](size_t dim) {  // Axes that the schedule leaves out vary slowest.
       const auto found = std::ranges::find(listed, splits_[dim].axis, &Split::axis);
@@ -159,7 +159,7 @@ class Leader {
     const Stage& stage = *builder_.graph[id].stage;
     Guard is_mine = Guard(builder_.owner).require(is_final_);
     for (size_t dim = 0; dim < first_.size(); ++dim) {
-      if (std::ranges::count(stage.axes, stage_.axes[dim]) == 0) is_mine.require(-first_[dim]);
+      if (!std::ranges::contains(stage.axes, stage_.axes[dim])) is_mine.require(-first_[dim]);
     }
     const auto project = [&](const Point& point) {
       Point own;
@@ -196,12 +196,12 @@ class Leader {
       extents.push_back(dim < splits_.size() ? splits_[dim].tile(Level::warp) : axis.extent().offset());
     }
     for (size_t dim = 0; dim < splits_.size(); ++dim) {
-      if (corner_[dim] != 0 && std::ranges::count(stage.axes, stage_.axes[dim]) == 0) {
+      if (corner_[dim] != 0 && !std::ranges::contains(stage.axes, stage_.axes[dim])) {
         fail("{} cannot follow {}, which cuts axis {} into several tiles", schedule.tensor, nest_.schedule.tensor,
              splits_[dim].axis);
       }
     }
-    const Point limits(extents.begin(), extents.end());
+    const Point limits(std::from_range, extents);
     BoundNest nest{schedule};
     const Hand hand = deal_tiles(builder_, scope_, extents, stage.axes, nest);
     Evaluator evaluator(builder_, nest);
@@ -245,7 +245,7 @@ class Leader {
 
 bool follows_pointwise(const Stage& follower, const Stage& leader) {
   return std::ranges::all_of(follower.axes,
-                             [&](const Index& axis) { return std::ranges::count(leader.axes, axis) > 0; });
+                             [&](const Index& axis) { return std::ranges::contains(leader.axes, axis); });
 }
 
 bool may_collide(const Stage& scatter, const Index& axis) {

@@ -90,7 +90,7 @@ BufferId Builder::shared_buffer(std::string name, DType dtype) {
 Point Builder::open_loops(std::vector<ScopeId>& loops, ScopeId parent, std::span<const Index> axes,
                           std::span<const Index> counts, bool can_stage) {
   const auto is_staged = [&](const Index& axis) {
-    return can_stage && std::ranges::count(schedule.staged, axis.name(), &Staging::loop) > 0;
+    return can_stage && std::ranges::contains(schedule.staged, axis.name(), &Staging::loop);
   };
   Point counters;
   while (counters.size() < axes.size()) {

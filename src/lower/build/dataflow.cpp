@@ -205,7 +205,7 @@ std::pair<Value, bool> Dataflow::carry(std::uint64_t key, std::span<const ScopeI
   if (nodes.size() == before) return {value, false};
   for (const ScopeId loop : loops.subspan(1)) {
     std::vector<ScopeId>& siblings = scopes[scopes[loop].parent].inner;
-    if (std::ranges::count(siblings, loop) == 0) siblings.push_back(loop);
+    if (!std::ranges::contains(siblings, loop)) siblings.push_back(loop);
   }
   scopes[loops.front()].begun.push_back(value);
   scopes[loops.back()].updated.push_back(value);

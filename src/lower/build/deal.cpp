@@ -11,12 +11,12 @@ namespace ricci {
 namespace {
 
 std::int64_t volume(std::span<const std::int64_t> extents) {
-  return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies());
+  return std::ranges::fold_left(extents, std::int64_t{1}, std::multiplies());
 }
 
 /// The point that is number `number` in the rectangle, or some other point of it.
 Point point_at(const Index& number, std::span<const std::int64_t> extents) {
-  return split_digits(number, Point(extents.begin(), extents.end()));
+  return split_digits(number, Point(std::from_range, extents));
 }
 
 /// The teams take consecutive tiles, as many turns as it needs.
@@ -29,7 +29,7 @@ Grid deal_in_turns(Builder& builder, ScopeId parent, std::span<std::int64_t> ext
   for (size_t dim = 0; dim < axes.size(); ++dim) {
     extents[dim] = counts.emplace_back(ceil_div(extents[dim], tile[dim])) * tile[dim];
     std::vector<std::int64_t>& own = offsets.emplace_back(tile[dim]);
-    std::iota(own.begin(), own.end(), 0);
+    std::ranges::iota(own, 0);
   }
   const ScopeId scope = flow.add_loop(parent, "turn", ceil_div(volume(counts), teams));
   flow.scopes[parent].inner.push_back(scope);

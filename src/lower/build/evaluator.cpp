@@ -63,7 +63,7 @@ void Evaluator::report(TensorId target, Value is_bad, const StagePoint& frame) {
   Guard guard = within(frame.point, extents_of(builder.facts(frame.tensor).axes));
   if (guard.require(flow.bind(is_bad, 2) - 1).never_holds()) return;
   Point indices = guard.tests();
-  indices.insert(indices.end(), frame.point.begin(), frame.point.end());
+  indices.append_range(frame.point);
   const Value code = flow.constant(Scalar::integer(target + 1, DType::int32));
   flow.store({.values = {code}, .buffer = builder.status_buffer(), .guard = guard, .contended = true},
              flow.scope_of(indices));

@@ -134,7 +134,7 @@ BoxLayout padded_layout(Builder& builder, const SharedBox& box, bool uses_copy_e
   const Strides chosen = strides();
   const int granule = uses_copy_engine ? 128 : 16;
   buffer.size = ceil_div(size * bytes, granule) * granule / bytes;
-  BoxLayout layout{{chosen.begin(), chosen.end()},
+  BoxLayout layout{{std::from_range, chosen},
                    Point(order.size()),
                    {order.rbegin(), order.rend()},
                    order.size() > 1 ? chosen[order[1]] : size};

@@ -75,7 +75,7 @@ class Linearizer {
   void fill(ScopeId id) {
     const Scope& scope = flow_.scopes[id];
     progress_[id] = Progress::open;
-    blocks_[id].insert(blocks_[id].end(), scope.lets.begin(), scope.lets.end());
+    blocks_[id].append_range(scope.lets);
     for (const Value load : scope.loads) place(load);
     for (const ScopeId child : scope.fills) run(child);
     for (const ScopeId child : scope.inner) run(child);

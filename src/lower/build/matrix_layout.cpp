@@ -22,7 +22,7 @@ BoxLayout matrix_layout(Builder& builder, const Tile& tile, const SharedBox& box
 
   // The rows of a matrix lie next to one another, wherever their dimension comes in the tensor.
   layout.order.resize(rank);
-  std::iota(layout.order.begin(), layout.order.end(), 0);
+  std::ranges::iota(layout.order, 0);
   if (tile.row_dim >= 0 && std::cmp_less(tile.row_dim, outer))
     std::rotate(layout.order.begin() + tile.row_dim, layout.order.begin() + tile.row_dim + 1,
                 layout.order.begin() + outer);

@@ -163,7 +163,7 @@ std::optional<std::pair<Tile*, Tile::View>> MatrixOperands::view(const Expr& ope
   tile->reads.insert(tile->reads.end(), {{Tile::no_node, own}, {Tile::no_node, far}});
   tile->needs_zeros = tile->holds_matrices = true;
   tile->row_dim = transposed ? dim_of(depth) : dim_of(across);
-  const auto as_point = [](const Step& step) { return Point(step.begin(), step.end()); };
+  const auto as_point = [](const Step& step) { return Point(std::from_range, step); };
   return std::pair(tile, Tile::View{.origin = origin,
                                     .half_step = as_point(*half),
                                     .group_step = as_point(*group),

@@ -130,7 +130,7 @@ std::vector<Value> MatrixProducts::by_warp(const Fragment& fragment, const Matri
     for (size_t at = 0; at < terms.size(); at += terms_per_step) {
       std::vector<Value> operands(left.begin() + at, left.begin() + at + 4);
       for (const size_t half : {at, at + 2}) operands.push_back(operands_.pair(right, terms, half, form.type));
-      operands.insert(operands.end(), sums.begin(), sums.end());
+      operands.append_range(sums);
       std::uint64_t key = hash_text("mma");
       for (const Value operand : operands) key = mix(key, operand);
       sums = results_of(flow_.statement(key, DType::boolean, {}, operands,
@@ -186,7 +186,7 @@ std::vector<Value> MatrixProducts::by_group(const Fragment& fragment, const Matr
   std::uint64_t key = mix(hash_text("wgmma"), pairs);
   for (const Value operand : product.operands) key = mix(key, operand);
   for (const auto& [tile, view] : views) {
-    origins.insert(origins.end(), view.origin.begin(), view.origin.end());
+    origins.append_range(view.origin);
     key = mix(mix(key, tile->buffer), hash_of(view.group_step));
   }
   const Value statement =

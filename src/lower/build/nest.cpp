@@ -21,7 +21,7 @@ Index offset_of(std::span<const Index> point, std::span<const Index> strides) {
 std::vector<const Digit*> BoundNest::thread_digits() const {
   std::vector<const Digit*> distinct;
   for (const Digit& each : digits) {
-    if (each.level != Level::cluster && std::ranges::count(distinct, each.variable, &Digit::variable) == 0)
+    if (each.level != Level::cluster && !std::ranges::contains(distinct, each.variable, &Digit::variable))
       distinct.push_back(&each);
   }
   return distinct;

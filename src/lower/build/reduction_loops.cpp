@@ -86,7 +86,7 @@ std::vector<ReductionTerm> ReductionLoops::terms(TensorId id, const Point& point
   const Stage& stage = *evaluator_.builder.graph[id].stage;
   Point first = first_;
   Point whole = point;
-  whole.insert(whole.end(), first_.begin(), first_.end());
+  whole.append_range(first_);
   for (size_t at = 0; at < first.size(); ++at) {
     if (!splits_[at].align) continue;
     if (finds_index(stage.reducer)) fail("axis {} of an index reduction cannot be aligned", splits_[at].axis);
@@ -105,7 +105,7 @@ std::vector<ReductionTerm> ReductionLoops::terms_at(TensorId id, const Point& po
     Guard is_inside = within(position, extents);
     if (is_inside.never_holds() && !evaluator_.builder.schedule.uses_tensor_cores())
       continue;  // Their steps are whole.
-    position.insert(position.begin(), point.begin(), point.end());
+    position.insert_range(position.begin(), point);
     terms.push_back({evaluator_.enter(id, std::move(position)), std::move(is_inside)});
   }
   return terms;

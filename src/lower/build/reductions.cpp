@@ -22,7 +22,7 @@ std::uint64_t name_of_point(TensorId id, const Point& point) { return mix(hash_o
 
 /// Whether every reduction inlined into a stage is unrolled in one thread.
 bool is_cheap_to_repeat(const Builder& builder, const BoundNest& nest, TensorId id) {
-  std::set<TensorId> pending(builder.facts(id).producers.begin(), builder.facts(id).producers.end());
+  std::set<TensorId> pending(std::from_range, builder.facts(id).producers);
   while (!pending.empty()) {
     const TensorId producer = pending.extract(*pending.rbegin()).value();
     if (builder.stagings[producer] != nullptr && !builder.in_memory[producer]) return false;
@@ -31,7 +31,7 @@ bool is_cheap_to_repeat(const Builder& builder, const BoundNest& nest, TensorId 
       const Split split = nest.schedule.split_of(axis.name());
       if (split.tile() != split.unrolled() || split.tile() < axis.extent().bounds().high) return false;
     }
-    pending.insert(builder.facts(producer).producers.begin(), builder.facts(producer).producers.end());
+    pending.insert_range(builder.facts(producer).producers);
   }
   return true;
 }
@@ -71,8 +71,8 @@ Value Reductions::reduce(TensorId id, const Point& point) {
   std::vector<const Digit*> digits;
   Point seen;
   for (const Digit& digit : evaluator_.nest.digits) {
-    if (std::ranges::count(stage.reduce_axes, digit.axis, &Index::name) == 0) continue;
-    if (std::ranges::count(seen, digit.variable) > 0)
+    if (!std::ranges::contains(stage.reduce_axes, digit.axis, &Index::name)) continue;
+    if (std::ranges::contains(seen, digit.variable))
       fail("two reduction axes of {} share their lanes", builder_.graph[id].name);
     seen.push_back(digit.variable);
     if (!skips_lanes || digit.level != Level::lane) digits.push_back(&digit);

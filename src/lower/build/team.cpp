@@ -83,7 +83,7 @@ Value Team::by_shared_memory(const Merge& merge, const std::vector<Value>& parti
   Guard writes;
   for (const Digit* other : nest_.thread_digits()) {
     const bool agree =
-        std::ranges::count(merge.digits.first(at), other->variable, &Digit::variable) > 0 && !depends_on(point, *other);
+        std::ranges::contains(merge.digits.first(at), other->variable, &Digit::variable) && !depends_on(point, *other);
     if (agree)
       writes.require(-other->variable);
     else

@@ -191,7 +191,7 @@ void finish(Builder& builder, Tile& tile) {
   // Copies go first, so that they are all under way before anything waits; the rest, producers first.
   std::vector<ScopeId>& fills = builder.flow.scopes[builder.flow.scopes[tile.fill].parent].fills;
   const auto copies = std::ranges::count_if(builder.tiles, [&](const Tile& other) {
-    return other.is_finished && builder.in_memory[other.tensor] && std::ranges::count(fills, other.fill) > 0;
+    return other.is_finished && builder.in_memory[other.tensor] && std::ranges::contains(fills, other.fill);
   });
   fills.insert(fills.begin() + (is_copy ? 0 : copies), tile.fill);
   tile.is_finished = true;
@@ -210,7 +210,7 @@ void store_through_shared(Builder& builder, TensorId id, ScopeId scope, const Po
                           std::span<const Value> values, const Guard& is_mine) {
   Dataflow& flow = builder.flow;
   const Facts& facts = builder.facts(id);
-  SharedBox box{builder.shared_buffer(builder.graph[id].name, facts.stored), {extents.begin(), extents.end()}};
+  SharedBox box{builder.shared_buffer(builder.graph[id].name, facts.stored), {std::from_range, extents}};
   const ScopeId gather = flow.add_scope(scope);
   for (size_t at = 0; at < points.size(); ++at)
     store_in_box(builder, box, gather, relative_to(corner, points[at]), values[at], is_mine);

@@ -34,7 +34,7 @@ void copy_asynchronously(Kernel& kernel, const PassContext& context) {
       AsyncCopy copy{store->buffer, store->offset, load.buffer, load.offset,
                      static_cast<int>(std::exchange(load.results, {}).size())};
       for (const Index& test : load.guard.tests()) {
-        if (std::ranges::count(store->guard.tests(), test) == 0) copy.guard.require(test);
+        if (!std::ranges::contains(store->guard.tests(), test)) copy.guard.require(test);
       }
       statement =
           store->guard.always_holds() ? Statement(std::move(copy)) : Statement(If{store->guard, {std::move(copy)}});

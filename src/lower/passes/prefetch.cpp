@@ -98,7 +98,7 @@ class Prefetcher {
       } else if (auto* loop = statement.as<For>()) {
         std::vector<Stream> inner = streams_in(loop->body);
         follow(inner, *loop, &block);
-        streams.insert(streams.end(), inner.begin(), inner.end());
+        streams.append_range(inner);
       }
     }
     for (auto& [key, stream] : own) streams.push_back(std::move(stream));

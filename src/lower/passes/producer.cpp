@@ -1,4 +1,4 @@
-#include <numeric>
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -89,8 +89,8 @@ class ProducerSplitter {
       if (copy == nullptr) fail("'tma' cannot copy from addresses that depend on data");
       copy->signal = filled + ring.write_slot;
       const std::vector<int>& box = kernel_.tensor_maps[copy->map].box;
-      bytes += std::accumulate(box.begin(), box.end(), std::int64_t{bytes_of(kernel_.buffers[copy->target].dtype)},
-                               std::multiplies());
+      bytes +=
+          std::ranges::fold_left(box, std::int64_t{bytes_of(kernel_.buffers[copy->target].dtype)}, std::multiplies());
     }
     Block fill{Let{ring.ahead, loop.counter}, Let{ring.write_slot, step % depth},
                AwaitPhase{emptied + ring.write_slot, (step / depth + 1) % 2}, Arrive{filled + ring.write_slot, bytes}};

@@ -28,6 +28,6 @@ Touches touches_of(const Kernel& kernel, const Statement& statement) {
 
 std::int64_t bytes_in(const Buffer& buffer) { return buffer.size.offset() * bytes_of(buffer.dtype); }
 
-bool has_shared(const Kernel& kernel) { return std::ranges::count(kernel.buffers, Space::shared, &Buffer::space) > 0; }
+bool has_shared(const Kernel& kernel) { return std::ranges::contains(kernel.buffers, Space::shared, &Buffer::space); }
 
 }  // namespace ricci

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <functional>
 
 #include "graph/rewrite/stages.h"
 #include "index/analysis.h"
@@ -97,7 +97,7 @@ class Caches {
   [[nodiscard]] double room_of(std::span<const Sweep> sweeps) const {
     std::vector<double> rooms(kernel_.buffers.size());
     for (const Sweep& sweep : sweeps) rooms[sweep.stream->buffer] = std::max(rooms[sweep.stream->buffer], sweep.room);
-    return std::accumulate(rooms.begin(), rooms.end(), 0.0);
+    return std::ranges::fold_left(rooms, 0.0, std::plus());
   }
 
   const Kernel& kernel_;

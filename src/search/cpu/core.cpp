@@ -81,7 +81,7 @@ Cost cost_of(Op op, DType type, int lanes) {
 
 /// The vectors that it takes to cover the offsets; 0 if they are all one.
 double windows_over(std::span<const std::int64_t> offsets) {
-  std::vector<std::int64_t> sorted(offsets.begin(), offsets.end());
+  std::vector<std::int64_t> sorted(std::from_range, offsets);
   std::ranges::sort(sorted);
   if (sorted.front() == sorted.back()) return 0;
   double windows = 0;

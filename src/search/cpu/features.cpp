@@ -38,7 +38,7 @@ class Counter {
     for (const Symbol& symbol : graph.symbols) replace(symbol.symbol, symbol.typical);
     // Registers are counted in 32-bit words, and narrow kernels keep two of those in one vector.
     const bool is_narrow =
-        2 * kernel.threads() <= target.lanes && std::ranges::count(kernel.registers, DType::float64) > 0;
+        2 * kernel.threads() <= target.lanes && std::ranges::contains(kernel.registers, DType::float64);
     live_ = live_registers(kernel) / (is_narrow ? 2.0 : 1.0) + 1;
     spilled_share_ = live_ > vector_registers(target) ? 1.1 - vector_registers(target) / live_ : 0;
   }

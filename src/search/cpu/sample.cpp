@@ -185,7 +185,7 @@ class LeaderSampler : NestSampler {
     for (const KernelSpace::Stageable& tensor : space_.stageable) {
       const std::string& name = space_.prepared.graph[tensor.id].name;
       if (!tensor.axes.contains(inner->name) || !space_.in_memory[tensor.id]) continue;
-      if (std::ranges::count(packed, &tensor) > 0)
+      if (std::ranges::contains(packed, &tensor))
         std::ranges::find(schedule_.staged, name, &Staging::tensor)->loop = inner->name;
       else if (dice_.chance(0.5))
         schedule_.staged.push_back({{name}, inner->name});

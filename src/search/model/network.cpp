@@ -64,7 +64,7 @@ double learned_factor(std::vector<float> inputs) {
   }
   for (size_t layer = 1; layer < widths.size(); ++layer) {
     const auto biases = take(widths.at(layer));
-    std::vector<float> outputs(biases.begin(), biases.end());
+    std::vector<float> outputs(std::from_range, biases);
     for (const float input : std::span(inputs).first(widths.at(layer - 1))) {
       const float signal = layer == 1 ? input : std::max(input, 0.0F);
       std::ranges::transform(take(outputs.size()), outputs, outputs.begin(),

@@ -42,7 +42,7 @@ double span_of(const Atom& atom, const Spans& spans) {
 /// The spans of a stream's variables in so many consecutive blocks.
 Spans spans_in_wave(const Graph& graph, const Stream& stream, std::span<const Index> grid, double blocks) {
   Spans spans = stream.spans;
-  spans.insert(stream.ranges.begin(), stream.ranges.end());
+  spans.insert_range(stream.ranges);
   double stride = 1;
   for (const Index& digit : std::views::reverse(grid)) {
     const auto extent = static_cast<double>(typical(graph, digit.extent()));
@@ -120,7 +120,7 @@ void add_traffic(const Kernel& kernel, const Graph& graph, const Target& target,
 
 Pieces pieces_of(const Stream& stream, const Spans& spans, int element_bytes, int sector_bytes) {
   std::vector<Run> runs;
-  add_progressions({stream.constants.begin(), stream.constants.end()}, runs);
+  add_progressions({std::from_range, stream.constants}, runs);
   for (const auto& [coefficient, atom] : stream.offset.terms())
     runs.push_back({std::abs(static_cast<double>(coefficient)), span_of(*atom, spans)});
   std::ranges::sort(runs, {}, &Run::stride);

@@ -1,7 +1,7 @@
 #include "search/model/variables.h"
 
 #include <algorithm>
-#include <numeric>
+#include <functional>
 #include <utility>
 
 #include "base/hash.h"
@@ -20,7 +20,7 @@ LeafFilter is_among(const std::set<std::uint64_t>& names) {
 }  // namespace
 
 double mean_of(const LaneValues& samples) {
-  return static_cast<double>(std::accumulate(samples.begin(), samples.end(), std::int64_t{0})) / warp_size;
+  return static_cast<double>(std::ranges::fold_left(samples, std::int64_t{0}, std::plus())) / warp_size;
 }
 
 Variables::Variables(const Kernel& kernel, const Graph& graph)
@@ -53,7 +53,7 @@ void Variables::define(const Let& let) {
   double span = 1;
   for_each_leaf(value, [&](const Atom& leaf) { span *= spans_.contains(leaf.hash) ? spans_[leaf.hash] : 1; });
   spans_[key] = std::min(span, static_cast<double>(typical(graph_, let.variable.extent())));
-  if (follows_block && std::ranges::count(grid_, let.variable) == 0)
+  if (follows_block && !std::ranges::contains(grid_, let.variable))
     grid_.push_back(let.variable);
   else if (!loops_.empty() && mentions(value, loops_.back().counter))
     aliases_.insert(key);

@@ -142,7 +142,7 @@ class Sketcher {
     const Outline::Node& leader = outline_.nodes[outline_.find(schedule_.leader.tensor)];
     for (size_t dim = 0; dim < node.rank; ++dim) {
       const auto shared = std::span(leader.axes).first(leader.rank);
-      if (std::ranges::count(shared, node.axes[dim].name, &Outline::Axis::name) > 0) continue;
+      if (std::ranges::contains(shared, node.axes[dim].name, &Outline::Axis::name)) continue;
       region.dims[dim].in_block = node.axes[dim].extent;
       region.nest = &nest;
     }

@@ -227,7 +227,7 @@ KernelSchedule adapt(const KernelSpace& space, const KernelSpace& part, KernelSc
   std::tie(schedule.leader.tensor, schedule.followers, schedule.exclusive) =
       std::tie(bare.leader.tensor, bare.followers, bare.exclusive);
   std::erase_if(schedule.staged, [&](const Staging& staging) {
-    return std::ranges::count(space.stageable, space.prepared.find(staging.tensor()), &KernelSpace::Stageable::id) == 0;
+    return !std::ranges::contains(space.stageable, space.prepared.find(staging.tensor()), &KernelSpace::Stageable::id);
   });
   for (Staging& staging : schedule.staged) {
     const TensorId id = space.prepared.find(staging.tensor());

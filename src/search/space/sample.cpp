@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
+#include <functional>
 #include <ranges>
 
 #include "graph/rewrite/stages.h"
@@ -211,12 +211,12 @@ std::string loop_for(const KernelSpace& space, const KernelSchedule& schedule, c
     const Split split = schedule.leader.split_of(axis.name);
     const std::int64_t steps = axis.is_output ? split[Level::serial] : ceil_div(axis.extent, split.tile());
     const double is_inner = axis.is_output ? 1 : 1000;
-    const double is_taken = std::ranges::count(schedule.staged, axis.name, &Staging::loop) > 0 ? 30 : 1;
+    const double is_taken = std::ranges::contains(schedule.staged, axis.name, &Staging::loop) ? 30 : 1;
     weights.push_back(
         tensor.axes.contains(axis.name) && steps > 1 ? is_taken * is_inner * static_cast<double>(axis.extent) : 0);
   }
   weights.push_back(
-      16 + 4 * std::accumulate(weights.begin(), weights.end(), 0.0) /
+      16 + 4 * std::ranges::fold_left(weights, 0.0, std::plus()) /
                std::max(typical_product(space.prepared.graph, space.prepared.graph[tensor.id].shape) / 256, 16.0));
   const size_t chosen = *dice.weighted(weights);
   return chosen < axes.size() ? axes[chosen].name : "";

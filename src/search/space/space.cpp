@@ -1,7 +1,7 @@
 #include "search/space/space.h"
 
 #include <algorithm>
-#include <numeric>
+#include <functional>
 #include <utility>
 
 #include "graph/rewrite/stages.h"
@@ -24,7 +24,7 @@ void trim(Split& split, std::int64_t reach, bool has_warp_groups) {
 }  // namespace
 
 std::optional<size_t> Dice::weighted(std::span<const double> weights) {
-  double rest = uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
+  double rest = uniform() * std::ranges::fold_left(weights, 0.0, std::plus());
   for (size_t at = 0; at < weights.size(); ++at) {
     rest -= weights[at];
     if (rest < 0) return at;
@@ -62,13 +62,13 @@ KernelSpace::KernelSpace(const Prepared& prepared, std::vector<TensorId> written
                          std::max(typical_product(graph, graph[read->tensor].shape), 1.0);
       candidate.reads += typical_product(graph, extents_of(facts.axes));
       candidate.dims = reads.back().axes;
-      for (const auto& axes : reads.back().axes) candidate.axes.insert(axes.begin(), axes.end());
+      for (const auto& axes : reads.back().axes) candidate.axes.insert_range(axes);
     }
   }
   for (const TensorId id : needed) {
     const auto shifts = [&](TensorId consumer) {
       return prepared.facts[consumer].shifted &&
-             std::ranges::count(prepared.facts[id].producers, prepared.facts[consumer].shifted->top) > 0;
+             std::ranges::contains(prepared.facts[id].producers, prepared.facts[consumer].shifted->top);
     };
     if (std::ranges::all_of(prepared.facts[id].consumers, shifts)) bypassed_.insert(graph[id].name);
   }
@@ -119,7 +119,7 @@ void KernelSpace::note_read(const Read& read, std::vector<AxisUse>& axes) const 
     axis.slides = axis.slides || (is_used && read.slides);
     if (axis.name != read.contiguous) continue;
     axis.vector = std::max(axis.vector, 16 / bytes);
-    if (in_memory[read.tensor] || std::ranges::count(written, read.tensor) > 0)
+    if (in_memory[read.tensor] || std::ranges::contains(written, read.tensor))
       axis.streamed += bytes * typical_product(prepared.graph, prepared.graph[read.tensor].shape);
   }
 }
@@ -212,7 +212,7 @@ void KernelSpace::cover_unshared_axes(Nest& leader) const {
   for (const TensorId id : written) {
     const Stage& follower = *prepared.graph[id].stage;
     for (const Index& axis : follows_pointwise(follower, own) ? std::vector<Index>() : own.axes) {
-      if (std::ranges::count(follower.axes, axis) > 0 || axis.extent().bounds().high > 1 << 16) continue;
+      if (std::ranges::contains(follower.axes, axis) || axis.extent().bounds().high > 1 << 16) continue;
       Split& split = split_in(leader, axis.name());
       split[Level::cluster] = split[Level::serial] = split[Level::registers] = 1;
       split[Level::registers] =
