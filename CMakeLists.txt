@@ -48,6 +48,10 @@ foreach(layer IN LISTS layers)
   endif()
 endforeach()
 
+# GCC takes a reference to a lasting operator for one into the temporaries that described it.
+set_source_files_properties(src/dispatch/standard/ops.cpp PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-reference>)
+
 # The tuner runs candidates in this program, which it looks for beside the file that holds the layers.
 add_executable(ricci-worker src/worker/main.cpp)
 target_link_libraries(ricci-worker PRIVATE ricci_engine)

@@ -95,7 +95,7 @@ class OnEachDevice : public testing::TestWithParam<DLDeviceType> {
   }
   static TestTensor counting(std::int64_t count, double first = 0, DType type = DType::float32) {
     Numbers values(count);
-    std::ranges::iota(values, first);
+    std::iota(values.begin(), values.end(), first);
     return tensor({count}, values, type);
   }
   static TestTensor junk(const Shape& shape, DType type = DType::float32) { return filled(shape, -77, type); }

@@ -165,13 +165,13 @@ def test_make_fx_records_a_call(call, pre_dispatch):
     assert traced(torch.ones(2)).tolist() == [2, 2]
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* is deprecated")
 def test_a_tracer_never_misses_a_call():
     x = torch.zeros(2)
     executor = ops.copy.compile(x)
     for call in ops.copy, ricci.ops.relu:
         with pytest.raises(ricci.Error, match=r"torch\.jit\.trace cannot record"):
-            torch.jit.trace(lambda x, call=call: call(x), x)
+            torch.jit._trace.trace(lambda x, call=call: call(x), x)
     with pytest.raises(ricci.Error, match="traced"):
         make_fx(lambda x: executor(x))(x)
     with pytest.raises(ricci.Error, match="out="):
