@@ -21,8 +21,10 @@ install_packages = dpkg -s $(1) >/dev/null 2>&1 || { sudo=$$([ "$$(id -u)" = 0 ]
   $$sudo apt-get update && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $(1); }
 ctest = LD_LIBRARY_PATH=$$(echo $(abspath $(VENV))/lib/*/site-packages/nvidia/cu13/lib)$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH} \
   ctest --output-on-failure --parallel $$(nproc)
-configure_sanitized = cmake -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DPython_EXECUTABLE=$(python) \
-  -DRICCI_PYTHON=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
+# Left alone, clang-tidy takes the library of the distribution's GCC, which may be older.
+clang = clang++-22 --gcc-install-dir=$(abspath $(dir $(shell $(CXX) -print-libgcc-file-name)))
+configure_clang = CXX='$(clang)' cmake -S . -G Ninja -DPython_EXECUTABLE=$(python)
+configure_sanitized = $(configure_clang) -DRICCI_PYTHON=OFF -DRICCI_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE='-O1 -g1'
 
 .PHONY: demo test test-sanitized lint fuzz format packages configure module test-packages clean
 
@@ -42,7 +44,7 @@ lint: module $(VENV)/lint.installed
 	ruff check .
 	ruff format --check .
 	mypy
-	cmake -S . -B $(BUILD)/tidy -G Ninja -DCMAKE_CXX_COMPILER=clang++-22 -DPython_EXECUTABLE=$(python)
+	$(configure_clang) -B $(BUILD)/tidy
 	run-clang-tidy-22 -quiet -p $(BUILD)/tidy '^$(CURDIR)/(src|tests|python|examples)/'
 
 # All the C++ tests under ASan and UBSan, with fewer random cases; then those that use threads under TSan.

@@ -54,7 +54,7 @@ Character character_at(std::string_view text, size_t position) {
   return valid ? Character{code, bytes} : Character{lead, 0};
 }
 
-void SourceError::raise() const { throw *this; }
+void SourceError::raise() const { throw *this; }  // NOLINT(bugprone-exception-copy-constructor-throws)
 
 SourceError& SourceError::show(const Span& span, std::string_view level, std::string_view text) {
   const std::string_view all = span.source->text;

@@ -31,7 +31,9 @@ RICCI_PORTABLE(erfcinv, double erfcinv(double x) {
   double root = sqrt(-log(tail));
   for (int step = 0; step < 8 && tail != 0; ++step) {
     const double scaled = erfcx(root);
-    root += (log(scaled) - root * root - log(tail)) * scaled / M_2_SQRTPI;
+    const double change = (log(scaled) - root * root - log(tail)) * scaled / M_2_SQRTPI;
+    root += change;
+    if (fabs(change) < 1e-9) break;
   }
   return x > 1 ? -root : root;
 })
@@ -54,18 +56,28 @@ RICCI_PORTABLE(bessel_i, double bessel_i(int order, double x) {
   return order == 0 ? sum : copysign(sum, x);
 })
 
-// A recurrence up to where the asymptotic series converges.
-RICCI_PORTABLE(positive_polygamma, double positive_polygamma(double order, double x) {
-  const double bernoulli[] = {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
+// x^-exponent, far sooner than by pow.
+RICCI_PORTABLE(polygamma_term, double polygamma_term(double x, int exponent) {
+  double power = 1;
+  for (x = 1 / x; exponent != 0; exponent /= 2, x *= x) power *= exponent % 2 != 0 ? x : 1;
+  return power;
+})
+
+// A recurrence up to where the asymptotic series converges. Its terms are Bernoulli numbers over factorials.
+RICCI_PORTABLE(positive_polygamma, double positive_polygamma(int order, double x) {
+  const double series[] = {1.0 / 12,       -1.0 / 720,            1.0 / 30240,      -1.0 / 1209600,
+                           1.0 / 47900160, -691.0 / 1307674368000, 1.0 / 74724249600};
   double sum = 0;
-  while (x < 20 + 2 * order) sum += pow(x++, -order - 1);
-  sum += (order == 0 ? -log(x) : pow(x, -order) / order) + pow(x, -order - 1) / 2;
-  double factor = pow(x, -order);
+  while (x < 10 + 2 * order) sum += polygamma_term(x++, order + 1);
+  double factor = polygamma_term(x, order);
+  sum += (order == 0 ? -log(x) : factor / order) + factor / (2 * x);
+  const double step = 1 / (x * x);
   for (int k = 2; k <= 14; k += 2) {
-    factor *= (k == 2 ? 1 : order + k - 2) * (order + k - 1) / (k * (k - 1) * x * x);
-    sum += bernoulli[k / 2 - 1] * factor;
+    factor *= (k == 2 ? 1 : order + k - 2) * (order + k - 1) * step;
+    sum += series[k / 2 - 1] * factor;
   }
-  return (fmod(order, 2.0) == 0 ? -sum : sum) * tgamma(order + 1);
+  for (int k = 1; k <= order; ++k) sum *= -k;
+  return -sum;
 })
 
 // A negative argument is reflected. Derivative n of pi * cot(pi * x) is the sum over the poles on either side.

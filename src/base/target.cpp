@@ -84,12 +84,12 @@ Target cpu_target(const CpuModel& model, int cores) {
 }
 
 const CpuModel& host_model() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   const bool avx512 =
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
   if (avx512) return cpu_models[0];
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return cpu_models[1];
-#elif defined(__aarch64__)
+#elifdef __aarch64__
   return cpu_models[2];
 #endif
   return cpu_models[3];

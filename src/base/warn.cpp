@@ -1,6 +1,6 @@
 #include "base/warn.h"
 
-#include <cstdio>
+#include <iostream>
 #include <mutex>
 #include <set>
 
@@ -10,7 +10,7 @@ void warn_once(const std::string& message) {
   static std::mutex mutex;
   static std::set<std::string> given;
   const std::scoped_lock lock(mutex);
-  if (given.insert(message).second) std::fprintf(stderr, "ricci: warning: %s\n", message.c_str());
+  if (given.insert(message).second) std::cerr << "ricci: warning: " + message + '\n';
 }
 
 }  // namespace ricci

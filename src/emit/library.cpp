@@ -20,8 +20,8 @@ using Definitions = std::multimap<std::string_view, Helper>;
 const Definitions& definitions() {
   static const Definitions all = [] {
     Definitions by_name;
-    for (const auto table :
-         {cuda_helpers(), signal_helpers(), simd_helpers(), math_helpers(), trigonometry_helpers(), common_helpers()}) {
+    for (const auto table : {cuda_helpers(), signal_helpers(), simd_helpers(), math_helpers(), trigonometry_helpers(),
+                             special_helpers(), common_helpers()}) {
       for (const Helper& helper : table) {
         for (size_t begin = 0, end = 0; end != std::string_view::npos; begin = end + 1) {
           end = helper.names.find(' ', begin);
@@ -164,7 +164,7 @@ class Library {
       const size_t cut = token.rfind('_') + 1;
       if (const auto type = type_named(token.substr(cut))) {
         define(token.substr(0, std::max<size_t>(cut, 1) - 1), *type);
-      } else if (const Helper* helper = find(token, {DType::float64}); helper != nullptr && is_plain(*helper)) {
+      } else if (const Helper* helper = find_plain(token)) {
         add(helper->text, token, {DType::float64});
       } else {
         declare_from_libm(token);
@@ -177,24 +177,27 @@ class Library {
  private:
   static bool is_plain(const Helper& helper) { return !helper.text.contains("$T"); }
 
-  [[nodiscard]] const Helper* find(std::string_view name, Type type) const {
+  [[nodiscard]] const Helper* find(std::string_view name, Type type, bool plain = false) const {
     const unsigned met = needs_met(type, target_);
     const auto [first, last] = definitions().equal_range(name);
-    const auto found = std::find_if(first, last, [&](const auto& entry) { return (entry.second.needs & ~met) == 0; });
+    const auto found = std::find_if(first, last, [&](const auto& entry) {
+      return (entry.second.needs & ~met) == 0 && is_plain(entry.second) == plain;
+    });
     return found == last ? nullptr : &found->second;
   }
 
+  /// A function that takes no type is written for double.
+  [[nodiscard]] const Helper* find_plain(std::string_view name) const { return find(name, {DType::float64}, true); }
+
   void define(std::string_view name, Type type) {
-    if (const Helper* helper = find(name, type); helper != nullptr && !is_plain(*helper)) {
+    if (const Helper* helper = find(name, type)) {
       add(helper->text, name, type);
     } else if (const std::optional<Op> op = builtin_named(name); op && type.is_vector()) {
       add(fmt::format("OUTLINE $T $n_$T({}) {{\n  EACH_LANE($N) a[lane] = $n_$S({});\n  return a;\n}}",
                       listed("$T {}", arity_of(*op)), listed("{}[lane]", arity_of(*op))),
           name, type);
     } else if (op) {
-      // A function that takes no type is written for double.
-      const Helper* in_double = find(name, {DType::float64});
-      add(in_double != nullptr && is_plain(*in_double) ? "#define $n_$T ($T)$n" : "#define $n_$T $n$f", name, type);
+      add(find_plain(name) != nullptr ? "#define $n_$T ($T)$n" : "#define $n_$T $n$f", name, type);
     }
   }
 

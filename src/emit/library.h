@@ -49,6 +49,7 @@ struct Helper {
 [[nodiscard]] std::span<const Helper> simd_helpers();
 [[nodiscard]] std::span<const Helper> math_helpers();
 [[nodiscard]] std::span<const Helper> trigonometry_helpers();
+[[nodiscard]] std::span<const Helper> special_helpers();
 [[nodiscard]] std::span<const Helper> common_helpers();
 
 /// The definitions of the types and helpers that `code` uses, and of those that they use, in order.

@@ -72,7 +72,7 @@ class KeyCache {
     bool operator()(Key left, Key right) const { return std::ranges::equal(left, right); }
   };
 
-  void drop(typename Entries::iterator entry, Entries& dropped) {
+  void drop(Entries::iterator entry, Entries& dropped) {
     places_.erase(entry->key);
     dropped.splice(dropped.end(), entries_, entry);
   }

@@ -246,7 +246,7 @@ class Interpreter {
     std::array<Scalar, 4> values;
     for (size_t at = 0; at < step.operands.size(); ++at) {
       values[at] = steps_[step.operands[at]].value;
-      const bool is_dropped = step.node->op == Op::select && at == (values[0].bits != 0 ? 2 : 1);
+      const bool is_dropped = step.node->op == Op::select && at == (values[0].bits != 0 ? 2UZ : 1UZ);
       if (!is_dropped) inherit(step.fault, step.operands[at]);
     }
     step.value = evaluate(step.node->op, step.type, std::span(values).first(step.operands.size()));

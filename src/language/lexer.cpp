@@ -99,7 +99,7 @@ class Lexer {
     if (!is_whole && (source_.text[end] == 'f' || source_.text[end] == 'F')) ++end;
     const Span place = span(word_end(end) - at_);
     // from_chars would also take a sign, "inf" or "nan" after the 0x.
-    if (place.end != end || as_real.ptr == first || !(is_hex_digit(*first) || *first == '.')) {
+    if (place.end != end || as_real.ptr == first || (!is_hex_digit(*first) && *first != '.')) {
       SourceError(place, "{} is not a number", place.text()).help("a product needs '*', as in 2 * x").raise();
     }
     if ((is_whole ? as_whole.ec : as_real.ec) != std::errc()) {
@@ -123,7 +123,7 @@ class Lexer {
     const auto number = static_cast<unsigned>(code);
     if (bytes == 0) SourceError(span(1), "byte 0x{:02X} is not UTF-8", number).help("save the file as UTF-8").raise();
     for (const auto& [codes, description, advice] : strays) {
-      if (codes.find(code) == std::u32string_view::npos) continue;
+      if (!codes.contains(code)) continue;
       SourceError(span(bytes), "unexpected {} (U+{:04X})", description, number).help("{}", advice).raise();
     }
     SourceError(span(bytes), "unexpected character '{}' (U+{:04X})", span(bytes).text(), number)

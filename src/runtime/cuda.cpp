@@ -145,6 +145,7 @@ GpuScope::GpuScope(const Gpu& gpu) {
   pushed_ = true;
 }
 
+// NOLINTBEGIN(bugprone-exception-escape): a driver that ran the constructors has these functions too.
 GpuScope::~GpuScope() {
   CUcontext popped = nullptr;
   if (pushed_) RICCI_DRIVER(cuCtxPopCurrent)(&popped);
@@ -153,6 +154,7 @@ GpuScope::~GpuScope() {
 OutsideCapture::OutsideCapture() { RICCI_CUDA(cuThreadExchangeStreamCaptureMode, &mode_); }
 
 OutsideCapture::~OutsideCapture() { RICCI_DRIVER(cuThreadExchangeStreamCaptureMode)(&mode_); }
+// NOLINTEND(bugprone-exception-escape)
 
 bool is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

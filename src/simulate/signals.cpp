@@ -1,6 +1,7 @@
 #include "simulate/signals.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -64,7 +65,7 @@ void Signals::complete_if_ready(std::int64_t signal) {
 bool Signals::pass(int agent, std::int64_t signal, std::int64_t parity) {
   Signal& it = signal_at(signal);
   if (parity != 0 && parity != 1) fail("a parity cannot be {}", parity);
-  if (it.phase % 2 == parity) return false;
+  if (std::cmp_equal(it.phase % 2, parity)) return false;
   if (known_[agent][agents_ + signal] + 2 <= it.phase) fail("it may pass signal {} two phases early", signal);
   learn(known_[agent], it.released);
   it.waits[agent] = known_[agent][agent];

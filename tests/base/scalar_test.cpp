@@ -112,6 +112,8 @@ TEST(Scalars, SpecialFunctionsAreAccurateInDouble) {
       {Op::polygamma, {1, 50}, 0.020201333226697125},
       {Op::polygamma, {2, -1.3}, 68.54941347116214},
       {Op::polygamma, {7, 4}, 0.09419965464907266},
+      {Op::polygamma, {0, 10}, 2.251752589066721},
+      {Op::polygamma, {60, 2.5}, -4.424195614523948e+57},
       {Op::sinpi, {-100.75}, -0.7071067811865476},
       {Op::cospi, {1.499}, -0.0031415874858792174},
   };

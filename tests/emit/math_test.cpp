@@ -46,9 +46,14 @@ constexpr Limit limits[] = {{Op::exp, 8, 2, subnormal},
                             {Op::rcbrt, 2},
                             {Op::erfc, 2},
                             {Op::normcdf, 2},
-                            {Op::lgamma, 4}};
+                            {Op::lgamma, 4},
+                            {Op::sinpi, 3},
+                            {Op::cospi, 3},
+                            {Op::erfinv, 5},
+                            {Op::erfcinv, 5},
+                            {Op::normcdfinv, 5}};
 
-/// Half cover every exponent, and half lie where the functions bend.
+/// Half cover every exponent, and half lie where the functions bend. The first are their poles and zeros.
 HostTensor sample_points(int count, DType type) {
   HostTensor points({count}, {}, type);
   std::mt19937_64 random(1);
@@ -58,6 +63,7 @@ HostTensor sample_points(int count, DType type) {
     const double spread = std::copysign(std::exp2(unit * widest), at % 8 < 4 ? 1 : -1);
     points.set(at, at % 2 == 0 ? spread : unit * std::array{1.0, 5.0, widest, 70'000.0}[at / 2 % 4]);
   }
+  for (int at = 0; at <= 12; ++at) points.set(at, at / 2.0 - 3);
   return points;
 }
 
@@ -90,6 +96,21 @@ INSTANTIATE_TEST_SUITE_P(On, VectorMath,
 TEST_P(VectorMath, FloatsAreWithinTheLimits) { expect_within_limits(DType::float32); }
 
 TEST_P(VectorMath, DoublesAreWithinTheLimits) { expect_within_limits(DType::float64); }
+
+TEST_P(VectorMath, RemaindersAreExact) {
+  constexpr int count = 1 << 14;
+  KernelBuilder k(target, count / threads, threads);
+  const Index own = k.block * threads + k.thread;
+  for (const DType type : {DType::float32, DType::float64}) {
+    const BufferId in = k.input(sample_points(count, type));
+    const Register x = k.load(in, own);
+    const Register y = k.load(in, count - 1 - own);
+    const Register multiple = k.compute(Op::multiply, type, {y, k.compute(Op::round, type, {x})});
+    for (const Register dividend : {x, multiple})
+      k.store(k.output(count, type), own, k.compute(Op::fmod, type, {dividend, y}));
+  }
+  expect_as_simulated(k);
+}
 
 TEST_P(VectorMath, ScalarsAndLanesGiveTheSameBits) {
   if (!can_run()) GTEST_SKIP() << "there is no " << target.name << " here";

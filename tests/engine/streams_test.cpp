@@ -88,8 +88,8 @@ TEST_P(Streams, AForkedChildIsRefusedClearly) {
   const TestTensor input = filled({8}, 1);
   const TestTensor total = junk({});
   defs["sum"]({input}, {total});
-  EXPECT_TRUE(has_passed(start_child(
-      [&] { return report_of([&] { defs["sum"]({input}, {total}); }).find("forked") != std::string::npos; })));
+  EXPECT_TRUE(
+      has_passed(start_child([&] { return report_of([&] { defs["sum"]({input}, {total}); }).contains("forked"); })));
 }
 
 }  // namespace

@@ -109,7 +109,7 @@ std::string Expressions::permutation(char axis) {
 }
 
 std::string Expressions::subscript(char dimension, const Axes& axes, bool& padded) {
-  const bool own = axes.find(dimension) != Axes::npos;
+  const bool own = axes.contains(dimension);
   const std::string size = size_name(dimension);
   const std::string other = axes.empty() ? "1" : std::string{axes[dice.below(axes.size())]};
   std::string index = own ? std::string{dimension} : other;

@@ -11,7 +11,7 @@ namespace ricci::random_tests {
 namespace {
 
 Axes without(Axes axes, const Axes& dropped) {
-  std::erase_if(axes, [&](char axis) { return dropped.find(axis) != Axes::npos; });
+  std::erase_if(axes, [&](char axis) { return dropped.contains(axis); });
   return axes;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "base/error.h"
 #include "graph/gradient/gradient.h"
@@ -26,7 +27,7 @@ Spec random_layout(const HostTensor& tensor, Dice& dice) {
   if (dice.one_in(4)) spec.alignment = std::max(bytes_of(spec.dtype), dice.pick({1, 4, 8}));
   if (!dice.one_in(3)) return spec;
   std::vector<size_t> order(spec.shape.size());
-  std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::iota(std::views::reverse(order), 0);
   spec.strides.resize(order.size());
   std::int64_t stride = dice.pick({1, 1, 1, 2});
   for (const size_t axis : dice.one_in(2) ? dice.shuffled(order) : order) {

@@ -76,7 +76,6 @@ INLINE void $n_$T($T* place, $T value) {
     {"cyl_bessel_i0", cpu, "#define cyl_bessel_i0(x) bessel_i(0, x)"},
     {"cyl_bessel_i1", cpu, "#define cyl_bessel_i1(x) bessel_i(1, x)"},
     {"normcdf", cpu, "#define normcdf(x) (erfc(-(x) / M_SQRT2) / 2)"},
-    {"normcdfinv", cpu, "#define normcdfinv(x) (0 - M_SQRT2 * erfcinv(2.0 * (x)))"},
     {"rhypot", cpu, "#define rhypot(x, y) (1 / hypot(x, y))"},
     {"norm3d", cpu, "#define norm3d(x, y, z) hypot(hypot(x, y), z)"},
     {"norm4d", cpu, "#define norm4d(x, y, z, w) hypot(hypot(x, y), hypot(z, w))"},
@@ -90,7 +89,7 @@ INLINE void $n_$T($T* place, $T value) {
 
 // CUDA has all of these but polygamma.
 #define RICCI_PORTABLE(name, ...) \
-  {#name, std::string_view(#name).ends_with("polygamma") ? always : cpu, "OUTLINE " #__VA_ARGS__},
+  {#name, std::string_view(#name).contains("polygamma") ? always : cpu, "OUTLINE " #__VA_ARGS__},
 #include "base/special.inc"
 };
 

@@ -12,6 +12,7 @@ constexpr std::string_view one_lane_of_two =
 constexpr Helper helpers[] = {
     {"approx_exp2 exp exp2 expm1 log log2 log1p tanh asinh acosh atanh rsqrt cbrt rcbrt sin cos tan asin acos atan",
      cpu | scalar, one_lane},
+    {"sinpi cospi erfinv erfcinv normcdfinv", cpu | scalar, one_lane},
     {"exp10 log10 sinh cosh erf erfc normcdf lgamma", cpu | scalar | f32, one_lane},
     {"atan2", cpu | scalar, one_lane_of_two},
     {"pow hypot", cpu | scalar | f32, one_lane_of_two},
@@ -27,6 +28,14 @@ INLINE $T rsqrt_$T($T x) {
     {"rsqrt", simd, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
 
     {"horner", simd, "#define horner_$T(sum, x, coefficient) fma_$T(sum, x, splat_$T(coefficient))"},
+    // The highest coefficient comes first.
+    {"polynomial", simd, R"(
+#define polynomial_$T(x, ...) ({ \
+  static const $S terms[] = {__VA_ARGS__}; \
+  const $T place = (x); \
+  $T sum = splat_$T(terms[0]); \
+  _Pragma("GCC unroll 32") for (unsigned at = 1; at < sizeof terms / sizeof *terms; ++at) sum = horner_$T(sum, place, terms[at]); \
+  sum; }))"},
     // Adding this rounds a number to an integer, which then stands in the low bits.
     {"shifter", simd, "#define shifter_$T splat_$T(0x1.8p$m)"},
     // `x * 2^n` for an integer n, in two steps so that it may overflow or be subnormal.
@@ -174,6 +183,12 @@ INLINE $T cbrt_$T($T x) {
   return copysign_$T(pick_$T(step == step, y - step, y) * pick_$T(is_tiny, splat_$T(0x1p-32), splat_$T(2)), x);
 })"},
     {"rcbrt", simd, "#define rcbrt_$T(x) (1 / cbrt_$T(x))"},
+    // It is exact while the quotient has a place for every unit. Rounding may have made that one too large.
+    {"fmod", simd, R"(
+INLINE $T fmod_$T($T x, $T y) {
+  const $T a = abs_$T(x), b = abs_$T(y), times = trunc_$T(a / b), rest = fma_$T(-times, b, a);
+  return or_fmod_$T((times > ($S)0x1p$m) | (rest != rest), x, y, copysign_$T(pick_$T(rest < 0, rest + b, rest), x));
+})"},
 
     // With h = (exp(2 * x) - 1) / 2, it is h / (h + 1), and nothing cancels near 0.
     {"tanh", simd | f32, R"(
@@ -192,16 +207,6 @@ INLINE $T tanh_$T($T x) {
   const $T n = doublings_$T(x), r = left_of_$T(x, n), power = scale_$T(splat_$T(1), n);
   const $T h = fma_$T(power * r, exp_tail_$T(r), -(1 - power));
   return h / (h + 2);
-})"},
-    // Beyond 1, the polynomial is log2(erfc).
-    {"erf", simd | f32, R"(
-INLINE $T erf_$T($T x) {
-  const $T size = pick_$T(abs_$T(x) > 4, splat_$T(4), abs_$T(x)), z = x * x;
-  $T near = horner_$T(horner_$T(splat_$T(-0.0005631458f), z, 0.004917561f), z, -0.02671132f);
-  near = horner_$T(horner_$T(horner_$T(near, z, 0.112801805f), z, -0.37612325f), z, 0.12837912f);
-  $T far = horner_$T(horner_$T(horner_$T(splat_$T(0.0002677268f), size, -0.0042409576f), size, 0.031458426f), size, -0.14865151f);
-  far = horner_$T(horner_$T(horner_$T(far, size, -0.920765f), size, -1.6259751f), size, -0.0005103083f);
-  return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - approx_exp2_$T(far)), x);
 })"},
 
     // In double, the plain formulas have digits to spare, but for the tiniest arguments.
@@ -230,38 +235,9 @@ INLINE $T hypot_$T($T x, $T y) {
   const $T length = cast_to_$T(sqrt_$W(a * a + b * b));
   return or_hypot_$T(length != length, x, y, length);
 })"},
-    // For x >= 0. With t = 2 / (2 + x), the polynomial is a Chebyshev fit of log(erfc(x) / t) + x^2.
-    {"upper_tail", simd | f64, R"(
-INLINE $T upper_tail_$T($T x) {
-  const $T t = 2 / (2 + x);
-  $T sum = horner_$T(horner_$T(horner_$T(splat_$T(-0.1488116249), t, 1.0119477082), t, -2.8891730195), t, 4.3863619315);
-  sum = horner_$T(horner_$T(horner_$T(horner_$T(sum, t, -3.6910113088), t, 1.7539963291), t, -0.7479752247), t, 0.2355337093);
-  sum = horner_$T(horner_$T(horner_$T(sum, t, 0.3528721448), t, 1.0018376453), t, -1.26557829);
-  return t * exp_$T(fma_$T(-x, x, sum));
-})"},
-    {"erfc", simd | f32, R"(
-INLINE $T erfc_$T($T x) {
-  const $T tail = cast_to_$T(upper_tail_$W(cast_to_$W(abs_$T(x))));
-  return pick_$T(x < 0, 2 - tail, tail);
-})"},
-    {"normcdf", simd | f32, R"(
-INLINE $T normcdf_$T($T x) {
-  const $T tail = cast_to_$T(upper_tail_$W(cast_to_$W(abs_$T(x)) * (1 / M_SQRT2)) * 0.5);
-  return pick_$T(x > 0, 1 - tail, tail);
-})"},
-    // Stirling's series, eight steps further on.
-    {"lgamma", simd | f32, R"(
-INLINE $T lgamma_$T($T x) {
-  const $W w = cast_to_$W(x), far = w + 8, r = 1 / far, z = r * r, ends = w * (w + 7);
-  $W series = horner_$W(horner_$W(horner_$W(splat_$W(1.0 / 156), z, -691.0 / 360360), z, 1.0 / 1188), z, -1.0 / 1680);
-  series = horner_$W(horner_$W(horner_$W(series, z, 1.0 / 1260), z, -1.0 / 360), z, 1.0 / 12);
-  const $W steps = ends * (ends + 6) * ((ends + 10) * (ends + 12));
-  const $W y = fma_$W(far - 0.5, log_$W(far), horner_$W(series, r, 0.9189385332046728) - far) - log_$W(steps);
-  return or_lgamma_$T((x <= 0) | (x > 0x1p100f), x, pick_$T((x == 1) | (x == 2), splat_$T(0), cast_to_$T(y)));
-})"},
 
     // The lanes that are unusual take the C library's answer.
-    {"or_sin or_cos or_lgamma", simd, R"(
+    {"or_sin or_cos or_lgamma or_erfcinv", simd, R"(
 OUTLINE $T slow_$n_$T($I unusual, $T x, $T usual) {
   EACH_LANE($N) if (unusual[lane]) usual[lane] = $o$f(x[lane]);
   return usual;
@@ -269,7 +245,7 @@ OUTLINE $T slow_$n_$T($I unusual, $T x, $T usual) {
 INLINE $T $n_$T($I unusual, $T x, $T usual) {
   return __builtin_expect(any_$I(unusual), 0) ? slow_$n_$T(unusual, x, usual) : usual;
 })"},
-    {"or_pow or_hypot or_atan2", simd, R"(
+    {"or_pow or_hypot or_atan2 or_fmod", simd, R"(
 OUTLINE $T slow_$n_$T($I unusual, $T x, $T y, $T usual) {
   EACH_LANE($N) if (unusual[lane]) usual[lane] = $o$f(x[lane], y[lane]);
   return usual;

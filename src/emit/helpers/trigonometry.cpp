@@ -43,6 +43,14 @@ INLINE $T cos_$T($T x) {
   return or_cos_$T(size > 65536, x, reduced_sine_$T(size, n - shifter_$T - 0.5f, ($U)n));
 })"},
     {"tan", simd, "INLINE $T tan_$T($T x) { return sin_$T(x) / cos_$T(x); }"},
+    // Taking whole turns away is exact.
+    {"part_turn", simd, "#define part_turn_$T(x) ((x) - 2 * round_$T((x) * 0.5f))"},
+    {"sinpi", simd, R"(
+INLINE $T sinpi_$T($T x) {
+  const $T turn = part_turn_$T(x), folded = pick_$T(abs_$T(turn) > 0.5f, copysign_$T(splat_$T(1), turn) - turn, turn);
+  return pick_$T(folded == 0, copysign_$T(folded, x), sin_$T(folded * ($S)M_PI));
+})"},
+    {"cospi", simd, "INLINE $T cospi_$T($T x) { return sin_$T((0.5f - abs_$T(part_turn_$T(x))) * ($S)M_PI); }"},
 
     // (atan(t) - t) / t^3, as a series in z = t^2, for up to a sixteenth of a turn.
     {"atan_tail", f32, R"(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "base/error.h"
@@ -100,7 +101,7 @@ BoxLayout padded_layout(Builder& builder, const SharedBox& box, bool uses_copy_e
   Buffer& buffer = builder.kernel.buffers[box.buffer];
   const int bytes = bytes_of(buffer.dtype);
   std::vector<size_t> order(box.extents.size());  // From the innermost outwards.
-  std::iota(order.rbegin(), order.rend(), 0);
+  std::ranges::iota(std::views::reverse(order), 0);
   if (box.innermost >= std::ssize(order)) fail("{} has no dimension {} to put innermost", buffer.name, box.innermost);
   if (box.innermost >= 0) std::rotate(order.begin(), order.end() - box.innermost - 1, order.end() - box.innermost);
 

@@ -29,6 +29,7 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::modulo:
       return is_float(type) ? Cost{{.vectors = 1, .stalls = 5 * twice}, 13}
                             : Cost{{.vectors = 10, .stalls = 4.0 * lanes}, 30};
+    case Op::fmod: return {{.multiplies = 1, .vectors = 12, .stalls = 5 * twice}, 30};
     case Op::sqrt: return {{.vectors = 1, .stalls = 10 * twice}, 18};
     case Op::rsqrt: return {{.multiplies = 4, .vectors = 3, .stalls = 25 * (twice - 1)}, 22};
     case Op::approx_exp2: return {{.multiplies = 5, .vectors = 3}, 28};
@@ -39,6 +40,8 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::log2: return {{.multiplies = 7 * twice, .vectors = 18, .stalls = 7 * twice}, 50};
     case Op::tanh: return {{.multiplies = 10 * twice, .vectors = 6, .stalls = 5 * twice}, 55};
     case Op::sin:
+    case Op::sinpi:
+    case Op::cospi:
     case Op::cos: return {{.multiplies = 12 * twice, .vectors = 10, .stalls = 7}, 55};
     case Op::tan:
     case Op::asin:
@@ -50,6 +53,9 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::asinh:
     case Op::acosh:
     case Op::atanh:
+    case Op::erfinv:
+    case Op::erfcinv:
+    case Op::normcdfinv:
     case Op::cbrt:
     case Op::rcbrt: return {{.multiplies = 30, .vectors = 30, .stalls = 20}, 110};
     case Op::exp10:

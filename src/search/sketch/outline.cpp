@@ -20,7 +20,8 @@ Work work_of(const Stage& stage) {
     work.add(is_special ? Work{.issued = 4, .special = 1} : instruction_for(expr->op, type, type).work, 1);
   });
   const DType type = computed(stage.body->type);
-  if (stage.reducer != Reducer::none && !(stage.reducer == Reducer::sum && stage.body->is(Op::multiply)))
+  const bool is_fused = stage.reducer == Reducer::sum && stage.body->is(Op::multiply);
+  if (stage.reducer != Reducer::none && !is_fused)
     work.add(instruction_for(stage.reducer == Reducer::sum ? Op::add : Op::max, type, type).work, 1);
   return work;
 }

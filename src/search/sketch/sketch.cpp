@@ -154,7 +154,7 @@ class Sketcher {
 
   /// Shares a block's region out among its threads.
   void deal(const Outline::Node& node, Region& region, const Nest& nest) const {
-    double hands = static_cast<double>(nest.count(Level::lane));
+    auto hands = static_cast<double>(nest.count(Level::lane));
     for (size_t dim = 0; dim < node.rank; ++dim) {
       Reach& reach = region.dims[dim];
       reach.held = reach.adjacent = std::min<double>(nest.split_of(node.axes[dim].name).unrolled(), reach.in_block);
