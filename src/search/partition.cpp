@@ -110,15 +110,26 @@ Partitioner::Partitioner(Prepared prepared, const Rewrites& rewrites, const Targ
     operations_.push_back(this->prepared.graph[id].stage ? operations_in(this->prepared, id) : 0);
 }
 
+bool Partitioner::may_be_stored(TensorId id, Storing storing) const {
+  const bool is_small = bytes_in(id) <= argument_bytes_;
+  const bool is_minor = 16 * bytes_in(id) <= argument_bytes_;
+  const bool is_wanted = rewrites.pieces || rewrites.repack;  // Those are made to store copies.
+  switch (storing) {
+    case Storing::small: return is_small;
+    case Storing::small_and_reused: return is_small && is_reused(prepared, id);
+    case Storing::small_and_reduced: return is_small && (is_minor || is_wanted || !is_elementwise(prepared.graph[id]));
+    case Storing::any: return true;
+  }
+  std::unreachable();
+}
+
 void Partitioner::choose_nodes(Storing storing) {
   const Graph& graph = prepared.graph;
   std::vector<bool> is_node(graph.size(), true);
   nodes_.clear();
   for (TensorId id = 0; id < graph.size(); ++id) {
     if (prepared.facts[id].is_present) continue;
-    const bool may_be_stored = storing == Storing::any || (bytes_in(id) <= argument_bytes_ &&
-                                                           (storing == Storing::small || is_reused(prepared, id)));
-    is_node[id] = prepared.facts[id].must_be_stored || (may_be_stored && is_worth_storing(prepared, id));
+    is_node[id] = prepared.facts[id].must_be_stored || (may_be_stored(id, storing) && is_worth_storing(prepared, id));
     if (is_node[id]) nodes_.push_back(id);
   }
   last_use_.assign(nodes_.size(), 0);
@@ -245,7 +256,7 @@ std::vector<Partitioner::Run*> Partitioner::shortest_path() {
 std::vector<Partition> Partitioner::search(int effort, double to_beat) {
   std::vector<Partition> found;
   std::set<std::vector<TensorId>> tried;
-  for (const Storing storing : {Storing::small, Storing::small_and_reused, Storing::any}) {
+  for (const Storing storing : {Storing::small, Storing::small_and_reused, Storing::small_and_reduced, Storing::any}) {
     choose_nodes(storing);
     if (nodes_.empty()) return {Partition{rewrites}};
     if (tried.insert(nodes_).second) search_runs(effort, to_beat, found);

@@ -54,7 +54,8 @@ class Partitioner {
   /// Which temporaries may be stored. The others are computed by each of their readers.
   enum class Storing : std::uint8_t {
     small,
-    small_and_reused,  ///< Lets a stage join its only reader past the kernels that lie between them.
+    small_and_reused,   ///< Lets a stage join its only reader past the kernels that lie between them.
+    small_and_reduced,  ///< Rereading an input may be cheaper than storing what comes of it element by element.
     any,
   };
 
@@ -69,6 +70,7 @@ class Partitioner {
     bool is_searched = false;
   };
 
+  [[nodiscard]] bool may_be_stored(TensorId id, Storing storing) const;
   void choose_nodes(Storing storing);
   void search_runs(int effort, double& to_beat, std::vector<Partition>& found);
   [[nodiscard]] std::vector<bool> in_memory_before(size_t node) const;

@@ -104,5 +104,14 @@ TEST(Pruning, UsesTheDevicesOwnLimits) {
   EXPECT_EQ(rule_broken_by(product(2048), staged, parse_target("cuda:sm_75")), "shared memory");
 }
 
+TEST(Pruning, KeepsACpusLanesToOneVector) {
+  const auto rule_for = [](const std::string& lanes) {
+    return rule_broken_by(product(2048), "\n axis j: lane " + lanes, parse_target("cpu:avx2"));
+  };
+  EXPECT_EQ(rule_for("8"), "none");
+  EXPECT_EQ(rule_for("16"), "threads");
+  EXPECT_EQ(rule_for("6"), "threads");
+}
+
 }  // namespace
 }  // namespace ricci

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "graph/gradient/gradient.h"
 #include "lower/lower.h"
 #include "ricci/error.h"
 #include "search/graph_search.h"
@@ -31,6 +32,21 @@ TEST(Search, NeverStoresAPairwiseTensorAndBeatsThePlainSchedule) {
   const Schedule schedule = choose_schedule(graph, gpu);
   EXPECT_LE(lower(graph, schedule, gpu).workspace_bytes.offset(), 7 * 4 * 100'000);
   EXPECT_LT(5 * predicted_seconds(graph, schedule, gpu), predicted_seconds(graph, plain_schedule(graph, gpu), gpu));
+}
+
+TEST(Search, KeepsOnlyTheRowStatisticsBetweenTheKernelsOfANormsGradient) {
+  const Graph forward = graph_of(R"(
+    def norm(float(M,N) X, float(N) W) -> Y {
+      Total(m) +=! X(m,n)
+      Centred(m,n) = X(m,n) - Total(m) / N
+      Spread(m) +=! Centred(m,n) * Centred(m,n)
+      Y(m,n) = Centred(m,n) * rsqrt(Spread(m) / N) * W(n)
+    })",
+                                 {{{8000, 1280}}, {{1280}}});
+  const Graph graph = gradient(forward, {{0, 1}, {0}});
+  for (const Target& target : {gpu, parse_target("cpu:avx2")})
+    EXPECT_LT(lower(graph, choose_schedule(graph, target), target).workspace_bytes.offset(), 8000 * 1280)
+        << target.name;
 }
 
 TEST(Search, FillsTheMachineWithOneLongSum) {

@@ -3,11 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace ricci {
 namespace {
 
 double threads(const Sketch& sketch, const Limits& limits) {
+  if (!limits.target.is_gpu()) {
+    const auto lanes = static_cast<unsigned>(sketch.features.threads);
+    return std::max(1.0 * lanes / limits.target.lanes, 1.0 * std::bit_ceil(lanes) / lanes);
+  }
   const double resident = sketch.features.threads * sketch.features.min_blocks;
   return std::max(sketch.features.threads / 1024.0, resident / std::max(limits.target.max_threads_per_core, 1));
 }
