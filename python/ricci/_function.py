@@ -23,12 +23,11 @@ class Function(_core.Function):
     def __init__(self, native: _core.Function, lineage: Sequence[Any] = (), backward: "Function | None" = None) -> None:
         super().__init__(native)
         self._lineage = list(lineage or [self.name])  # The def's name, then the arguments of each `gradient` call.
+        self._inputs, self._outputs = tuple(self.input_names), tuple(self.output_names)  # Quicker to read in autograd.
         self._gradients: dict[tuple[Names, Names], Function] = {}
         self.backward = backward
         """The def that `with_backward` has put in the place of the derived gradient."""
-        self.identity: str = json.dumps(
-            [self._lineage, self.precision, self.deterministic, self.source, backward and backward.identity]
-        )
+        self.identity: str = _identity(self._lineage, self.precision, self.deterministic, self.source, backward)
         """Text from which any process can make this function again."""
         _living.setdefault(self.identity, self)
 
@@ -160,6 +159,20 @@ def define(source: str, *, precision: Precision = "standard", deterministic: boo
 def load(path: str | os.PathLike[str], *, precision: Precision = "standard", deterministic: bool = False) -> Module:
     """`define` for the program in a file."""
     return Module(map(Function, _core.load(path, precision, deterministic)))
+
+
+def shared(native: _core.Function) -> Function:
+    """The one Python function for a def, which keeps its gradients."""
+    return _shared(native.name, native.precision, native.deterministic, native.source)
+
+
+@lru_cache(maxsize=256)
+def _shared(name: str, precision: Precision, deterministic: bool, source: str) -> Function:
+    return restore(_identity([name], precision, deterministic, source, None))
+
+
+def _identity(lineage: list[Any], precision: str, deterministic: bool, source: str, backward: Function | None) -> str:
+    return json.dumps([lineage, precision, deterministic, source, backward and backward.identity])
 
 
 @lru_cache(maxsize=256)

@@ -18,8 +18,8 @@ def cotangent_specs(results: Sequence[Spec]) -> list[Spec]:
 
 def kept_results(function: Function, results: Any) -> list[Any]:
     """Those that a backward def reads, with `None` for the rest. A derived one reads none."""
-    names = function.backward.input_names if function.backward else ()
-    return [x if name in names else None for name, x in zip(function.output_names, as_tuple(results), strict=True)]
+    names = function.backward._inputs if function.backward else ()
+    return [x if name in names else None for name, x in zip(function._outputs, as_tuple(results), strict=True)]
 
 
 def pull_back(function: Function, saved: Sequence[Any], cotangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
@@ -27,8 +27,8 @@ def pull_back(function: Function, saved: Sequence[Any], cotangents: Sequence[Any
 
     `saved` is the inputs, then the kept results. A cotangent of zeros may be `None`, unless there is a backward def.
     """
-    inputs = tuple(name for name, is_wanted in zip(function.input_names, wanted, strict=True) if is_wanted)
-    given = {name: x for name, x in zip(function.output_names, cotangents, strict=True) if x is not None}
+    inputs = tuple(name for name, is_wanted in zip(function._inputs, wanted, strict=True) if is_wanted)
+    given = {name: x for name, x in zip(function._outputs, cotangents, strict=True) if x is not None}
     if not inputs or not given:
         return [None] * len(wanted)
     if function.backward is None:
@@ -37,9 +37,9 @@ def pull_back(function: Function, saved: Sequence[Any], cotangents: Sequence[Any
 
     backward = function.backward
     for name in inputs:
-        if f"d{name}" not in backward.output_names:
+        if f"d{name}" not in backward._outputs:
             raise Error(f"the gradient of {name} is needed, but {backward.name} has no result d{name}")
     values = {f"d{name}": x for name, x in given.items()}
-    values.update(zip(function.input_names + function.output_names, saved, strict=True))
-    results = dict(zip(backward.output_names, as_tuple(backward(*map(values.get, backward.input_names))), strict=True))
-    return [results[f"d{name}"] if name in inputs else None for name in function.input_names]
+    values.update(zip(function._inputs + function._outputs, saved, strict=True))
+    results = dict(zip(backward._outputs, as_tuple(backward(*map(values.get, backward._inputs))), strict=True))
+    return [results[f"d{name}"] if name in inputs else None for name in function._inputs]

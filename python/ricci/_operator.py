@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 from ricci import _core
 from ricci._core import Error, ImplementationTime, PreparedCall, Spec
 from ricci._frameworks import numpy_dtype
-from ricci._function import Function, restore
+from ricci._function import Function, shared
 
 Split = tuple[int, int] | None  # An axis that a formula sees as two, and the size of the first.
 
@@ -106,7 +106,7 @@ class Operator(_core.Operator):
         if keywords.get("out") is not None:
             raise Error("out= cannot be used with inputs that require grad, or that a framework is tracing")
         native, fed, splits = self._formula(inputs, keywords)
-        results = restore(Function(native).identity)._run(tuple(_split(*each) for each in fed), None)
+        results = shared(native)._run(tuple(_split(*each) for each in fed), None)
         return _merged(results, splits[0]) if len(splits) == 1 else tuple(map(_merged, results, splits))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -58,7 +58,7 @@ class Torch(Tracing):
             raise Error(f"torch.jit.trace cannot record {function.name}; use torch.export or torch.compile")
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
-        if any(map(self.has_tangent, inputs)):
+        if forward_ad._current_level >= 0 and any(map(self.has_tangent, inputs)):
             raise Error(f"an input of {function.name} has a tangent, but gradients are derived in reverse mode only")
         if needs_grad(inputs):
             if torch._C._are_functorch_transforms_active():
