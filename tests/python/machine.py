@@ -48,6 +48,10 @@ def same(result, expected):
     np.testing.assert_array_equal(result, np.array(expected, result.dtype), strict=True)
 
 
+def tune_briefly(function, *inputs, out=None):
+    function.tune(*inputs, out=out, seconds=TUNING_SECONDS, on_progress=lambda at: at.measured < TUNING_CANDIDATES)
+
+
 def _root(array):
     while getattr(array, "base", None) is not None:
         array = array.base
@@ -90,9 +94,7 @@ class Machine:
         """On tensors that are on the device already."""
         function = self.function(program)
         if self.tunes:
-            function.tune(
-                *inputs, out=out, seconds=TUNING_SECONDS, on_progress=lambda at: at.measured < TUNING_CANDIDATES
-            )
+            tune_briefly(function, *inputs, out=out)
         results = function(*inputs, out=out)
         ricci.synchronize()
         return results

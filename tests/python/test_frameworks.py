@@ -6,7 +6,7 @@ import gc
 import numpy as np
 import pytest
 import torch
-from machine import SHARED
+from machine import SHARED, tune_briefly
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
@@ -194,7 +194,10 @@ def test_a_function_itself_can_be_compiled():
 
 
 @pytest.mark.gpu
-def test_work_follows_the_current_stream():
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_work_follows_the_current_stream(is_tuned):
+    if is_tuned:
+        tune_briefly(ops.sum, torch.ones(1024, device="cuda"))
     ops.sum(torch.ones(1024, device="cuda"))
     totals = []
     for value in 3, 5:
@@ -210,9 +213,12 @@ def test_work_follows_the_current_stream():
 @pytest.mark.gpu
 @pytest.mark.parametrize("count", [1024, 2**22])
 @pytest.mark.parametrize("is_warm", [True, False])
-def test_a_call_can_be_captured_in_a_cuda_graph(count, is_warm):
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_a_call_can_be_captured_in_a_cuda_graph(count, is_warm, is_tuned):
     total = ricci.define(SHARED).sum
     x = torch.ones(count, device="cuda")
+    if is_tuned:
+        tune_briefly(ricci.define(SHARED).sum, x)
     if is_warm:
         total(x)
     graph = torch.cuda.CUDAGraph()

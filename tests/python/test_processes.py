@@ -14,11 +14,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from machine import SHARED
+from machine import SHARED, tune_briefly
 
 import ricci
 
 PRELUDE = f"import os, sys, numpy as np, ricci\nops = ricci.define({SHARED!r})\n"
+
+
+def ones_on(device):
+    """Code that defines `ones(*shape)`. PyTorch is slow to import."""
+    if device == "cpu":
+        return "ones = lambda *shape: np.ones(shape, 'float32')\n"
+    return "import torch\nones = lambda *shape: torch.ones(shape, device='cuda')\n"
 
 
 def python(code, **environment):
@@ -68,34 +75,49 @@ def test_a_tool_sees_a_range_for_each_call_and_kernel(tmp_path):
 
 
 @pytest.mark.skipif(not Path("/usr/share/i18n/locales/de_DE").exists(), reason="the locales package is missing")
-def test_a_decimal_comma_locale_changes_nothing(tmp_path):
+def test_a_decimal_comma_locale_changes_nothing(tmp_path, device):
     subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "de_DE"], check=True)
     code = """import locale
 locale.setlocale(locale.LC_ALL, "")
 scale = ricci.define("def f(float(N) A) -> (B) { B(i) = A(i) * 1.5 }").f
-twos = np.full(12345, 2, "float32")
+twos = 2 * ones(12345)
 assert (scale(twos) == 3).all()
 print(locale.localeconv()["decimal_point"], scale.compile(twos).source)"""
+    code = ones_on(device) + code
     german, plain = python(code, LOCPATH=str(tmp_path), LC_ALL="de_DE"), python(code, LC_ALL="C")
     assert (german[0], plain[0]) == (",", ".")
     assert german[1:] == plain[1:]
 
 
-def test_a_new_process_compiles_nothing_and_uses_the_tuned_schedule(tmp_path):
-    def binaries():
-        return {path: path.stat().st_ino for path in tmp_path.rglob("*") if path.is_file() and path.parent != tmp_path}
+def binaries_in(cache):
+    return {path: path.stat().st_ino for path in cache.rglob("*") if path.is_file() and path.parent != cache}
 
-    start = "a = np.ones((67, 45), 'float32')\n"
+
+def test_a_new_process_compiles_nothing_and_uses_the_tuned_schedule(tmp_path, device):
+    start = ones_on(device) + "a = ones(67, 45)\n"
     tuned = python(
         start + "print(ops.mm.tune(a, a.T, seconds=60, on_progress=lambda at: at.measured < 3).schedule)",
         RICCI_CACHE_DIR=str(tmp_path),
     )
     code = start + "assert (ops.mm(a, a.T) == 45).all()\nprint(ops.mm.compile(a, a.T).schedule)"
     assert python(code, RICCI_CACHE_DIR=str(tmp_path)) == tuned
-    before = binaries()
+    before = binaries_in(tmp_path)
     python(code, RICCI_CACHE_DIR=str(tmp_path))
     assert before
-    assert binaries() == before
+    assert binaries_in(tmp_path) == before
+
+
+def test_a_damaged_binary_is_rebuilt(tmp_path, device):
+    code = ones_on(device) + "a = ones(5, 7)\nassert (ops.mm(a, a.T) == 7).all()"
+    python(code, RICCI_CACHE_DIR=str(tmp_path))
+    binaries = binaries_in(tmp_path)
+    assert binaries
+    for damage in lambda _: b"", lambda old: old[: len(old) // 2], lambda old: old[:-1] + bytes([old[-1] ^ 1]):
+        damaged = {path: damage(path.read_bytes()) for path in binaries}
+        for path, content in damaged.items():
+            path.write_bytes(content)
+        python(code, RICCI_CACHE_DIR=str(tmp_path))
+        assert all(path.read_bytes() != content for path, content in damaged.items())
 
 
 @pytest.mark.parametrize("before", ["pass", "ops.sum(ones)"])
@@ -109,9 +131,11 @@ os.wait()"""
     assert python(code) == "1048576"
 
 
-def test_new_threads_may_all_make_the_first_call(device):
+def test_new_threads_may_all_make_the_first_call(run):
     total = ricci.define(SHARED).sum
-    inputs = [torch.full((100,), float(t), device=device) for t in range(8)]
+    inputs = [torch.full((100,), float(t), device=run.device) for t in range(8)]
+    if run.tunes:
+        tune_briefly(ricci.define(SHARED).sum, inputs[1])
     start = threading.Barrier(8)
 
     def call(tensor):
