@@ -72,7 +72,7 @@ Schedule GraphSearch::choose() {
   double work = 0;
   for (const Tensor& tensor : graph_.tensors)
     work += tensor.stage ? typical_product(graph_, extents_of(all_axes(*tensor.stage))) : 0;
-  int effort = target_.is_gpu() ? 64 : 112;  // A CPU's sketches tell less.
+  int effort = target_.is_gpu() ? 64 : 88;  // A CPU's sketches tell less.
   if (work < 1e6) effort = work < 1e4 ? 8 : 32;
   survey(is_long_ ? effort / 4 : effort * 3 / 4, 1);
   if (partitions.empty()) return plain_schedule(graph_, target_);
