@@ -80,11 +80,23 @@ fresh("local_contrast", [f32(5, 1501, 2003)], local_contrast, torch=(local_contr
 
 def stereo_match(xp: Any, left: Array, right: Array) -> Array:
     width = min(left.shape[1], right.shape[1] - 22)
+    gaps = (xp.abs(left[:, :width] - right[:, shift : shift + width]) for shift in range(23))
+    return reduce(xp.minimum, (sum(windows(gap, 3)) for gap in gaps))
+
+
+def stereo_match_unfold(xp: Any, left: Array, right: Array) -> Array:
+    width = min(left.shape[1], right.shape[1] - 22)
     gaps = xp.abs(left[:, :width] - right.unfold(1, width, 1)[:, :23].transpose(0, 1))
     return xp.amin(sum(windows(gaps, 3)), 0)
 
 
-fresh("stereo_match", [f32(1441, 2539), f32(1441, 2561)], stereo_match, alu=lambda left, _: 23 * 6 * prod(left))
+fresh(
+    "stereo_match",
+    [f32(1441, 2539), f32(1441, 2561)],
+    stereo_match,
+    torch=(stereo_match_unfold,),
+    alu=lambda left, _: 23 * 6 * prod(left),
+)
 
 
 def volume_edges(xp: Any, u: Array) -> Array:
