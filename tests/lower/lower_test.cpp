@@ -135,6 +135,13 @@ TEST(Memory, AProducerGivesItsRegistersAwayOnEveryTargetWithACopyEngine) {
   }
 }
 
+TEST(Memory, NoCopyIsLeftUnderWayIntoABoxThatNothingReads) {
+  const Lowered lowered("def f(float(N,K) A, int32(M,K) I) -> Y { Y(m) +=! pad(A(N + m, I(m,k)), 1) }",
+                        {floats({4, 4}), HostTensor::random({8, 4}, DType::int32, 1, 0, 3)},
+                        "\nkernel Y\naxis m: lane 8\nshared I: at k");
+  EXPECT_THAT(lowered.all<AsyncCopy>(), SizeIs(0));
+}
+
 TEST(Memory, TemporariesThatAreNotLiveTogetherShareTheWorkspace) {
   const Lowered lowered(
       "def f(float(N) X) -> D { A(i) = X(i) + 1  B(i) = A(i) * 2  C(i) = B(i) - 3  D(i) = C(i) * C(i) }",

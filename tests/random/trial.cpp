@@ -112,7 +112,8 @@ class Experiment {
     }
     std::vector<HostTensor> expected = tensors_;
     try {
-      interpret(reference, views_of(expected));
+      // With fixed sizes, a statement that has a bad subscript may turn out to be unused.
+      interpret(fault ? graph : reference, views_of(expected));
     } catch (const Error& error) {
       // A kernel need not compute a value that nothing uses, so it may miss a bad subscript.
       if (fault) return;

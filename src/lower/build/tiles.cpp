@@ -39,11 +39,10 @@ std::pair<Index, std::int64_t> span_of_reads(const Builder& builder, const Tile&
   std::int64_t last = 0;
   for (const auto& [key, ends] : alike)
     last = std::max(last, (upper_bound(ends.second, varies).value_or(hull.high) - *corner).bounds().high);
-  if (const double whole = static_cast<double>(hull.high) - static_cast<double>(hull.low);
-      whole <= static_cast<double>(last)) {
+  last = std::min(last, builder.target.max_shared_bytes);  // A product of dynamic sizes has no bound.
+  if (static_cast<double>(hull.high) - static_cast<double>(hull.low) <= static_cast<double>(last))
     return {hull.low, hull.high - hull.low + 1};
-  }
-  return {*corner, std::min(last, builder.target.max_shared_bytes) + 1};
+  return {*corner, last + 1};
 }
 
 Box box_of_reads(const Builder& builder, const Tile& tile) {

@@ -3,11 +3,14 @@
 
 #include "lower/passes/passes.h"
 #include "lower/passes/statements.h"
+#include "lower/passes/touches.h"
 
 namespace ricci {
 
 void copy_asynchronously(Kernel& kernel, const PassContext& context) {
-  if (context.target.sm < 80 || context.schedule.staged.empty()) return;
+  if (context.target.sm < 80 || context.schedule.staged.empty() || kernel.buffers.size() > most_buffers) return;
+  Buffers read;  // Nothing would await a copy into any other.
+  for (const Statement& statement : kernel.body) read |= touches_of(kernel, statement).read;
   std::vector<int> mentions(kernel.registers.size());
   for_each_statement(kernel.body, [&](const Statement& statement) {
     const auto count = [&](Register each) { ++mentions[each]; };
@@ -18,7 +21,7 @@ void copy_asynchronously(Kernel& kernel, const PassContext& context) {
   const auto only_moves = [&](const Load& load, const Store& store) {
     const Buffer& source = kernel.buffers[load.buffer];
     const Buffer& target = kernel.buffers[store.buffer];
-    return source.space == Space::global && target.space == Space::shared && source.dtype == target.dtype &&
+    return source.space == Space::global && read[store.buffer] && source.dtype == target.dtype &&
            load.results == store.values && bytes_of(source.dtype) * load.results.size() >= 4 &&
            std::ranges::all_of(load.results, [&](Register each) { return mentions[each] == 2; });
   };
