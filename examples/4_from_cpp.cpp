@@ -2,7 +2,7 @@
 #include <ricci/ricci.h>
 
 #include <cstdint>
-#include <cstdio>
+#include <iostream>
 #include <print>
 #include <vector>
 
@@ -40,6 +40,6 @@ int main() try {
   std::print("{}\n{}", out.values, executor.schedule());
   return out.values == std::vector<float>{0, 4, 16, 6, 2, 10} ? 0 : 1;
 } catch (const std::exception& error) {
-  std::println(stderr, "{}", error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

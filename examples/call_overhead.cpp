@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdio>
 #include <functional>
+#include <iostream>
 #include <print>
 #include <vector>
 
@@ -97,6 +97,6 @@ int main() try {
   ways.push_back({"ops::add", [&] { ricci::ops::add({a, b}, {c}, {stream}); }});
   measure(ways);
 } catch (const std::exception& error) {
-  std::println(stderr, "{}", error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

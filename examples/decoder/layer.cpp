@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <print>
 #include <string>
 #include <vector>
@@ -181,6 +182,6 @@ int main(int count, char** words) try {
   }
   config.save("y", layer.y);
 } catch (const std::exception& error) {
-  std::println(stderr, "{}", error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

@@ -29,8 +29,7 @@ bool are_same(const Problem& left, const Problem& right) {
 std::vector<int> magnitudes_of(const Signature& signature) {
   std::vector<int> magnitudes;
   for (const Spec& input : signature.inputs)
-    for (const std::int64_t size : input.shape)
-      magnitudes.push_back(static_cast<int>(std::bit_width<std::uint64_t>(size)));
+    for (const std::int64_t size : input.shape) magnitudes.push_back(std::bit_width<std::uint64_t>(size));
   return magnitudes;
 }
 
