@@ -257,6 +257,7 @@ std::vector<Partition> Partitioner::search(int effort, double to_beat) {
   std::vector<Partition> found;
   std::set<std::vector<TensorId>> tried;
   for (const Storing storing : {Storing::small, Storing::small_and_reused, Storing::small_and_reduced, Storing::any}) {
+    if (storing == Storing::small_and_reduced && is_long_pipeline(prepared.graph, nodes_.size())) continue;
     choose_nodes(storing);
     if (nodes_.empty()) return {Partition{rewrites}};
     if (tried.insert(nodes_).second) search_runs(effort, to_beat, found);
