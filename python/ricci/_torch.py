@@ -33,6 +33,8 @@ class Torch(Tracing):
         self.dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
     def has_tangent(self, value: Any) -> bool:
+        if forward_ad._current_level < 0:
+            return False
         return isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
     def is_watched(self, tensor: Any) -> bool:
@@ -58,7 +60,7 @@ class Torch(Tracing):
             raise Error(f"torch.jit.trace cannot record {function.name}; use torch.export or torch.compile")
         if not isinstance(function, Function):
             raise Error("an executor can be neither differentiated nor traced; call its function, or detach the inputs")
-        if forward_ad._current_level >= 0 and any(map(self.has_tangent, inputs)):
+        if any(map(self.has_tangent, inputs)):
             raise Error(f"an input of {function.name} has a tangent, but gradients are derived in reverse mode only")
         if needs_grad(inputs):
             if torch._C._are_functorch_transforms_active():
