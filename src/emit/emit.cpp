@@ -4,12 +4,18 @@
 #include "emit/printer.h"
 
 namespace ricci {
+namespace {
+
+/// GCC can spend minutes threading jumps through a kernel's unrolled guards. Clang refuses the flag that stops it.
+constexpr const char* c_preamble = "#ifndef __clang__\n#pragma GCC optimize(\"no-thread-jumps\")\n#endif\n";
+
+}  // namespace
 
 std::string emit(const Plan& plan) {
   const auto print = plan.target.is_gpu() ? emitter::print_cuda : emitter::print_c;
   std::string functions;
   for (const Kernel& kernel : plan.kernels) functions += "\n" + print(kernel, plan.target);
-  return emitter::helpers_for(functions, plan.target) + functions;
+  return (plan.target.is_gpu() ? "" : c_preamble) + emitter::helpers_for(functions, plan.target) + functions;
 }
 
 std::vector<std::string> compiler_flags(const Target& target) {
