@@ -3,6 +3,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/dtype.h"
+
 namespace ricci {
 
 /// The scalar operations, shared by programs, graphs and kernels. Each means what docs/language.md says.
@@ -110,6 +112,9 @@ enum class Reducer : std::uint8_t { none, sum, product, min, max, argmin, argmax
 [[nodiscard]] std::string_view name_of(Op op);
 [[nodiscard]] int arity_of(Op op);
 [[nodiscard]] std::optional<Op> builtin_named(std::string_view name);
+
+/// For a 16-bit float type.
+constexpr Op rounding_to(DType type) { return type == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16; }
 
 constexpr bool finds_index(Reducer reducer) { return reducer == Reducer::argmin || reducer == Reducer::argmax; }
 

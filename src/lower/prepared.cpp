@@ -90,9 +90,8 @@ void find_homes(const Graph& graph, std::vector<Facts>& facts) {
       initial.home = own.home;
       initial.runs_alone = own.runs_alone = own.must_be_stored = true;
     }
-    const bool is_rounded =
-        is_elementwise(tensor) && own.home == id && is_16_bit_float(tensor.dtype) &&
-        tensor.stage->body->is(tensor.dtype == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16);
+    const bool is_rounded = is_elementwise(tensor) && own.home == id && is_16_bit_float(tensor.dtype) &&
+                            tensor.stage->body->is(rounding_to(tensor.dtype));
     own.stored = is_rounded ? tensor.dtype : computed(tensor.dtype);
     if (own.argument >= 0) own.stored = graph.arguments[own.argument].dtype;
     own.strides = own.argument >= 0 ? graph.arguments[own.argument].strides : dense_strides(tensor.shape);

@@ -25,6 +25,16 @@ constexpr std::string_view blur_thrice = R"(def blur_thrice(float(H,W) X) -> Y {
   Y(y,x) = B(y,x) - B(y + 2,x + 2)
 })";
 
+TEST(Casts, AreLeftToTheStoreOnlyFromFloat) {
+  constexpr std::string_view narrow = "def narrow<T>(T(N) X) -> Y { Y(i) = bfloat16(X(i)) }";
+  const auto rounds = [&](DType type) {
+    const Lowered cast(narrow, {floats({40}, type)}, "\nkernel Y\naxis i: lane 8", 0, small_cpu());
+    return std::ranges::contains(cast.all<Compute>(), Op::round_to_bfloat16, &Compute::op);
+  };
+  EXPECT_FALSE(rounds(DType::float32));
+  EXPECT_TRUE(rounds(DType::float64));
+}
+
 TEST(SlidingWindows, EachStepFillsOnlyTheNewRowsOfEveryStage) {
   for (const std::string rows : {"1", "2", "3"}) {
     const Lowered pipeline(blur_thrice, {floats({40, 29})},

@@ -124,7 +124,7 @@ Expr Translator::cast(const Node& node, DType type) {
   const Type from = binding_.typing.nodes[node.operands[0]];
   const DType carrier = is_integer(from.dtype) && index(node.operands[0], Width::typed) ? DType::int64 : from.dtype;
   const Expr operand = value(node.operands[0], from.adapts() ? DType::float64 : carrier);
-  return folded(type == DType::float16 ? Op::round_to_half : Op::round_to_bfloat16, type, {operand});
+  return folded(rounding_to(type), type, {operand});
 }
 
 Expr Translator::operation(const Node& node, DType type, Width width) {

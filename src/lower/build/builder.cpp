@@ -60,6 +60,10 @@ Value Builder::load_global(TensorId id, const Point& point, Guard guard) {
 }
 
 void Builder::store_global(TensorId id, const Point& point, Value value, Guard guard, ScopeId scope) {
+  // A store rounds a float by itself.
+  if (is_16_bit_float(facts(id).stored) && flow.is(value, rounding_to(facts(id).stored)) &&
+      flow[flow[value].operands[0]].type == DType::float32)
+    value = flow[value].operands[0];
   Store store{.values = {value},
               .buffer = global_buffer(id),
               .offset = offset_of(point, facts(id).strides),
