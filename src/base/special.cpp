@@ -4,7 +4,7 @@
 
 namespace ricci::special {
 
-#define RICCI_PORTABLE(name, ...) __VA_ARGS__
+#define RICCI_PORTABLE(name, needs, ...) __VA_ARGS__
 #include "base/special.inc"
 
 }  // namespace ricci::special

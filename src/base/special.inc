@@ -1,15 +1,15 @@
 // Special functions in the common subset of C, C++ and CUDA: special.cpp compiles them, and the emitters print them.
-// A function follows those that it calls.
+// A function follows those that it calls. Those that CUDA has itself are printed only for a `cpu`.
 
-RICCI_PORTABLE(sinpi, double sinpi(double x) {
+RICCI_PORTABLE(sinpi, cpu, double sinpi(double x) {
   const double turn = remainder(x, 2.0);
   const double folded = fabs(turn) > 0.5 ? copysign(1.0, turn) - turn : turn;
   return folded == 0 ? copysign(0.0, x) : sin(M_PI * folded);
 })
 
-RICCI_PORTABLE(cospi, double cospi(double x) { return sin(M_PI * (0.5 - fabs(remainder(x, 2.0)))); })
+RICCI_PORTABLE(cospi, cpu, double cospi(double x) { return sin(M_PI * (0.5 - fabs(remainder(x, 2.0)))); })
 
-RICCI_PORTABLE(erfcx, double erfcx(double x) {
+RICCI_PORTABLE(erfcx, cpu, double erfcx(double x) {
   if (x < -27) return INFINITY;
   if (x < 25) return exp(x * x) * (1 + fma(x, x, -(x * x))) * erfc(x);
   double sum = 1;
@@ -18,14 +18,14 @@ RICCI_PORTABLE(erfcx, double erfcx(double x) {
 })
 
 // Newton's method on erf, for |x| up to 0.5.
-RICCI_PORTABLE(central_erfinv, double central_erfinv(double x) {
+RICCI_PORTABLE(central_erfinv, cpu, double central_erfinv(double x) {
   double root = x;
   for (int step = 0; step < 6; ++step) root -= (erf(root) - x) * exp(root * root) / M_2_SQRTPI;
   return copysign(root, x);
 })
 
 // Newton's method on log(erfc), which does not underflow.
-RICCI_PORTABLE(erfcinv, double erfcinv(double x) {
+RICCI_PORTABLE(erfcinv, cpu, double erfcinv(double x) {
   if (x > 0.5 && x < 1.5) return central_erfinv(1 - x);
   const double tail = x > 1 ? 2 - x : x;
   double root = sqrt(-log(tail));
@@ -38,11 +38,11 @@ RICCI_PORTABLE(erfcinv, double erfcinv(double x) {
   return x > 1 ? -root : root;
 })
 
-RICCI_PORTABLE(erfinv, double erfinv(double x) {
+RICCI_PORTABLE(erfinv, cpu, double erfinv(double x) {
   return fabs(x) >= 0.5 ? copysign(erfcinv(1 - fabs(x)), x) : central_erfinv(x);
 })
 
-RICCI_PORTABLE(bessel_i, double bessel_i(int order, double x) {
+RICCI_PORTABLE(bessel_i, cpu, double bessel_i(int order, double x) {
   const double size = fabs(x);
   double sum = size;
   if (size < 30) {
@@ -57,14 +57,14 @@ RICCI_PORTABLE(bessel_i, double bessel_i(int order, double x) {
 })
 
 // x^-exponent, far sooner than by pow.
-RICCI_PORTABLE(polygamma_term, double polygamma_term(double x, int exponent) {
+RICCI_PORTABLE(polygamma_term, always, double polygamma_term(double x, int exponent) {
   double power = 1;
   for (x = 1 / x; exponent != 0; exponent /= 2, x *= x) power *= exponent % 2 != 0 ? x : 1;
   return power;
 })
 
 // A recurrence up to where the asymptotic series converges. Its terms are Bernoulli numbers over factorials.
-RICCI_PORTABLE(positive_polygamma, double positive_polygamma(int order, double x) {
+RICCI_PORTABLE(positive_polygamma, always, double positive_polygamma(int order, double x) {
   const double series[] = {1.0 / 12,       -1.0 / 720,            1.0 / 30240,      -1.0 / 1209600,
                            1.0 / 47900160, -691.0 / 1307674368000, 1.0 / 74724249600};
   double sum = 0;
@@ -81,7 +81,7 @@ RICCI_PORTABLE(positive_polygamma, double positive_polygamma(int order, double x
 })
 
 // A negative argument is reflected. Derivative n of pi * cot(pi * x) is the sum over the poles on either side.
-RICCI_PORTABLE(polygamma, double polygamma(double order, double x) {
+RICCI_PORTABLE(polygamma, always, double polygamma(double order, double x) {
   const double largest_finite_factorial = 170;
   if (order < 0 || order > largest_finite_factorial || order != floor(order)) return NAN;
   if (x > 0) return positive_polygamma(order, x);

@@ -87,9 +87,7 @@ INLINE void $n_$T($T* place, $T value) {
     {"INFINITY", always, "#define INFINITY from_bits_f64(0x7ff0000000000000)"},
     {"NAN", always, "#define NAN from_bits_f64(0x7ff8000000000000)"},
 
-// CUDA has all of these but polygamma.
-#define RICCI_PORTABLE(name, ...) \
-  {#name, std::string_view(#name).contains("polygamma") ? always : cpu, "OUTLINE " #__VA_ARGS__},
+#define RICCI_PORTABLE(name, needs, ...) {#name, needs, "OUTLINE " #__VA_ARGS__},
 #include "base/special.inc"
 };
 

@@ -57,8 +57,7 @@ INLINE $T limit_$T($T x, $S bound) { return pick_$T(x > bound, splat_$T(bound), 
 
     {"exp2_fraction", simd, R"(
 INLINE $T exp2_fraction_$T($T x) {
-  const $T high = horner_$T(horner_$T(splat_$T(0.0018671302f), x, 0.00901703f), x, 0.055799913f);
-  return horner_$T(horner_$T(horner_$T(high, x, 0.24016444f), x, 0.6931513f), x, 1);
+  return polynomial_$T(x, 0.0018671302f, 0.00901703f, 0.055799913f, 0.24016444f, 0.6931513f, 1);
 })"},
     // Scaling takes the floor of its exponent, and the fraction of an infinity is 0.
     {"exp2", avx512 | f32, R"(
@@ -93,15 +92,12 @@ INLINE $T approx_exp2_$T($T x) {
     // (exp(r) - 1) / r, for what is left of x without n times log(2).
     {"exp_tail", f32, R"(
 INLINE $T exp_tail_$T($T r) {
-  const $T sum = horner_$T(horner_$T(horner_$T(splat_$T(1.0 / 5040), r, 1.0 / 720), r, 1.0 / 120), r, 1.0 / 24);
-  return horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 6), r, 0.5), r, 1);
+  return polynomial_$T(r, 1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1);
 })"},
     {"exp_tail", f64, R"(
 INLINE $T exp_tail_$T($T r) {
-  $T sum = horner_$T(horner_$T(splat_$T(1.0 / 6227020800), r, 1.0 / 479001600), r, 1.0 / 39916800);
-  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 3628800), r, 1.0 / 362880), r, 1.0 / 40320);
-  sum = horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 5040), r, 1.0 / 720), r, 1.0 / 120);
-  return horner_$T(horner_$T(horner_$T(horner_$T(sum, r, 1.0 / 24), r, 1.0 / 6), r, 0.5), r, 1);
+  return polynomial_$T(r, 1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320,
+    1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5, 1);
 })"},
     {"doublings", simd, "#define doublings_$T(x) (fma_$T(x, splat_$T(1.4426950408889634), shifter_$T) - shifter_$T)"},
     {"left_of", f32,
@@ -129,13 +125,10 @@ INLINE $T expm1_$T($T x) {
 })"},
 
     // (2 * atanh(s) - 2 * s) / s^3, as a series in z = s^2.
-    {"atanh_tail", f32,
-     "#define atanh_tail_$T(z) horner_$T(horner_$T(splat_$T(0.29872152f), z, 0.39977527f), z, 0.66666776f)"},
+    {"atanh_tail", f32, "#define atanh_tail_$T(z) polynomial_$T(z, 0.29872152f, 0.39977527f, 0.66666776f)"},
     {"atanh_tail", f64, R"(
 INLINE $T atanh_tail_$T($T z) {
-  $T sum = horner_$T(horner_$T(splat_$T(2.0 / 19), z, 2.0 / 17), z, 2.0 / 15);
-  sum = horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 13), z, 2.0 / 11), z, 2.0 / 9);
-  return horner_$T(horner_$T(horner_$T(sum, z, 2.0 / 7), z, 2.0 / 5), z, 2.0 / 3);
+  return polynomial_$T(z, 2.0 / 19, 2.0 / 17, 2.0 / 15, 2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3);
 })"},
     // With x = 2^n * (1 + f), it is n * per_doubling + log(1 + f) * per_unit. That logarithm is f, less a little.
     {"logarithm", simd, R"(
@@ -196,8 +189,7 @@ INLINE $T tanh_$T($T x) {
   x = limit_$T(x, 10);
   const $T biased = fma_$T(x, splat_$T(2.88539008f), shifter_$T + 127), power = ($T)(($U)biased << 23);
   const $T r = fma_$T(biased - (shifter_$T + 127), splat_$T(-0.34657359f), x);
-  $T series = horner_$T(horner_$T(splat_$T(0.04456378f), r, 0.13381085f), r, 0.33333245f);
-  series = horner_$T(horner_$T(horner_$T(series, r, 0.66666305f), r, 1.0f), r, 1);
+  const $T series = polynomial_$T(r, 0.04456378f, 0.13381085f, 0.33333245f, 0.66666305f, 1.0f, 1);
   const $T h = fma_$T(power * r, series, -horner_$T(power, splat_$T(-0.5f), 0.5f));
   return h / (h + 1);
 })"},

@@ -9,19 +9,17 @@ constexpr Helper helpers[] = {
     {"erf", simd | f32, R"(
 INLINE $T erf_$T($T x) {
   const $T size = pick_$T(abs_$T(x) > 4, splat_$T(4), abs_$T(x)), z = x * x;
-  $T near = horner_$T(horner_$T(splat_$T(-0.0005631458f), z, 0.004917561f), z, -0.02671132f);
-  near = horner_$T(horner_$T(horner_$T(near, z, 0.112801805f), z, -0.37612325f), z, 0.12837912f);
-  $T far = horner_$T(horner_$T(horner_$T(splat_$T(0.0002677268f), size, -0.0042409576f), size, 0.031458426f), size, -0.14865151f);
-  far = horner_$T(horner_$T(horner_$T(far, size, -0.920765f), size, -1.6259751f), size, -0.0005103083f);
+  const $T near = polynomial_$T(z, -0.0005631458f, 0.004917561f, -0.02671132f, 0.112801805f, -0.37612325f, 0.12837912f);
+  const $T far = polynomial_$T(size, 0.0002677268f, -0.0042409576f, 0.031458426f, -0.14865151f, -0.920765f, -1.6259751f,
+    -0.0005103083f);
   return copysign_$T(pick_$T(size < 1, fma_$T(size, near, size), 1 - approx_exp2_$T(far)), x);
 })"},
     // For x >= 0. With t = 2 / (2 + x), the polynomial is a Chebyshev fit of log(erfc(x) / t) + x^2.
     {"upper_tail", simd | f64, R"(
 INLINE $T upper_tail_$T($T x) {
   const $T t = 2 / (2 + x);
-  $T sum = horner_$T(horner_$T(horner_$T(splat_$T(-0.1488116249), t, 1.0119477082), t, -2.8891730195), t, 4.3863619315);
-  sum = horner_$T(horner_$T(horner_$T(horner_$T(sum, t, -3.6910113088), t, 1.7539963291), t, -0.7479752247), t, 0.2355337093);
-  sum = horner_$T(horner_$T(horner_$T(sum, t, 0.3528721448), t, 1.0018376453), t, -1.26557829);
+  const $T sum = polynomial_$T(t, -0.1488116249, 1.0119477082, -2.8891730195, 4.3863619315, -3.6910113088, 1.7539963291,
+    -0.7479752247, 0.2355337093, 0.3528721448, 1.0018376453, -1.26557829);
   return t * exp_$T(fma_$T(-x, x, sum));
 })"},
     {"erfc", simd | f32, R"(
@@ -38,8 +36,8 @@ INLINE $T normcdf_$T($T x) {
     {"lgamma", simd | f32, R"(
 INLINE $T lgamma_$T($T x) {
   const $W w = cast_to_$W(x), far = w + 8, r = 1 / far, z = r * r, ends = w * (w + 7);
-  $W series = horner_$W(horner_$W(horner_$W(splat_$W(1.0 / 156), z, -691.0 / 360360), z, 1.0 / 1188), z, -1.0 / 1680);
-  series = horner_$W(horner_$W(horner_$W(series, z, 1.0 / 1260), z, -1.0 / 360), z, 1.0 / 12);
+  const $W series = polynomial_$W(z, 1.0 / 156, -691.0 / 360360, 1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360,
+    1.0 / 12);
   const $W steps = ends * (ends + 6) * ((ends + 10) * (ends + 12));
   const $W y = fma_$W(far - 0.5, log_$W(far), horner_$W(series, r, 0.9189385332046728) - far) - log_$W(steps);
   return or_lgamma_$T((x <= 0) | (x > 0x1p100f), x, pick_$T((x == 1) | (x == 2), splat_$T(0), cast_to_$T(y)));

@@ -18,13 +18,12 @@ INLINE $T less_turns_$T($T x, $T turns) {
 })"},
     // (sin(r) - r) / r^3, as a series in z = r^2, for up to a quarter turn.
     {"sine_tail", f32, R"(
-#define sine_tail_$T(z) \
-  horner_$T(horner_$T(horner_$T(splat_$T(2.6001708e-06f), z, -0.00019807159f), z, 0.008333035f), z, -0.16666658f))"},
+#define sine_tail_$T(z) polynomial_$T(z, 2.6001708e-06f, -0.00019807159f, 0.008333035f, -0.16666658f))"},
     {"sine_tail", f64, R"(
 INLINE $T sine_tail_$T($T z) {
-  $T sum = horner_$T(horner_$T(splat_$T(2.731441604451164e-15), z, -7.643970043159376e-13), z, 1.6058977304519656e-10);
-  sum = horner_$T(horner_$T(horner_$T(sum, z, -2.5052107616873647e-08), z, 2.7557319219162273e-06), z, -0.00019841269841254971);
-  return horner_$T(horner_$T(sum, z, 0.008333333333333316), z, -0.16666666666666666);
+  return polynomial_$T(z, 2.731441604451164e-15, -7.643970043159376e-13, 1.6058977304519656e-10,
+    -2.5052107616873647e-08, 2.7557319219162273e-06, -0.00019841269841254971, 0.008333333333333316,
+    -0.16666666666666666);
 })"},
     // sin(x - turns * pi), with its sign flipped where `odd` is.
     {"reduced_sine", simd, R"(
@@ -55,15 +54,13 @@ INLINE $T sinpi_$T($T x) {
     // (atan(t) - t) / t^3, as a series in z = t^2, for up to a sixteenth of a turn.
     {"atan_tail", f32, R"(
 INLINE $T atan_tail_$T($T z) {
-  const $T sum = horner_$T(horner_$T(splat_$T(-0.064503774f), z, 0.10743263f), z, -0.14263912f);
-  return horner_$T(horner_$T(sum, z, 0.1999954f), z, -0.3333333f);
+  return polynomial_$T(z, -0.064503774f, 0.10743263f, -0.14263912f, 0.1999954f, -0.3333333f);
 })"},
     {"atan_tail", f64, R"(
 INLINE $T atan_tail_$T($T z) {
-  $T sum = horner_$T(horner_$T(splat_$T(-0.0191659065063043), z, 0.03922268882347632), z, -0.05085139148706638);
-  sum = horner_$T(horner_$T(horner_$T(sum, z, 0.05858089538610203), z, -0.06664504610032648), z, 0.0769218270524632);
-  sum = horner_$T(horner_$T(horner_$T(sum, z, -0.09090904557214267), z, 0.11111111014741562), z, -0.1428571428466014);
-  return horner_$T(horner_$T(sum, z, 0.1999999999999549), z, -0.3333333333333333);
+  return polynomial_$T(z, -0.0191659065063043, 0.03922268882347632, -0.05085139148706638, 0.05858089538610203,
+    -0.06664504610032648, 0.0769218270524632, -0.09090904557214267, 0.11111111014741562, -0.1428571428466014,
+    0.1999999999999549, -0.3333333333333333);
 })"},
     // atan2 of moderate numbers. The point is mirrored into the first quadrant, and turned by eighths towards the axis.
     {"angle", simd, R"(
