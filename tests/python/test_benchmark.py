@@ -42,6 +42,16 @@ def plain_results(problem):
     return list(as_tuple(problem.workload.forms_for("torch")[0](xp, *problem.inputs)))
 
 
+def test_a_peer_without_a_formula_is_left_out(tmp_path):
+    workload = 'Group("mine", __file__)("twice", [f32(100)], torch=(lambda xp, x: 2 * x,))'
+    (tmp_path / "mine.py").write_text(f"from ricci.bench.workload import Group, f32\n{workload}")
+    (tmp_path / "mine.tc").write_text("def twice(float(N) X) -> (Y) { Y(i) = 2 * X(i) }")
+    out = tmp_path / "out.jsonl"
+    result = bench("--file", tmp_path / "mine.py", "--device", "cpu", "--out", out, "--peers", "torch_eager", "jax")
+    assert [row["variant"] for row in rows_of(out)] == ["untuned", "torch_eager"]
+    assert "FAILED" not in result.stdout + result.stderr
+
+
 def test_groups_select_their_workloads():
     sizes = {"paper": 13, "custom": 23, "custom/float": 18, "library/matrix": 8, "library/other": 11, "softmax_*": 3}
     assert {name: len(select(WORKLOADS.values(), [name])) for name in sizes} == sizes

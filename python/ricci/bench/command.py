@@ -84,6 +84,8 @@ class _Run:
         self._lock = threading.Lock()
 
     def record(self, task: Task, found: Row) -> None:
+        if "us" not in found and "failed" not in found:
+            return
         row = task.row() | found
         with self._lock:
             self.rows.append(row)

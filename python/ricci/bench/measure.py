@@ -12,7 +12,7 @@ from torch import Tensor
 import ricci
 from ricci.bench import peers
 from ricci.bench.check import GradientProblem, Problem, junk
-from ricci.bench.task import NO_FORMULA, Row, Task
+from ricci.bench.task import Row, Task
 from ricci.bench.timing import time_call
 from ricci.bench.workers import DeviceLost, device_turn
 
@@ -149,20 +149,21 @@ def _measure_form(task: Task, problem: Problem, call: peers.Call) -> Row:
 
 
 def measure_peer(task: Task, row: Row) -> None:
-    """The fastest of the peer's forms that gives the right result."""
+    """The fastest of the peer's forms that gives the right result. One that has no form leaves no time."""
     with _watching(task.device):
         with _turns(task.device).take():
             # On a CPU one worker takes all the peers, and the reference is slow.
             problem = _shared_problem(replace(task, variant="")) if task.device == "cpu" else _problem(task)
         row["hardware"] = _hardware(task.device)
         forms = []
-        failure = Exception(NO_FORMULA)
+        failure = None
         for number, call in enumerate(peers.CALLS[task.variant](problem)):
             whole = partial(problem.gradients, call) if isinstance(problem, GradientProblem) else call
             try:
                 forms.append(_measure_form(task, problem, whole) | {"form": number})
             except Exception as error:  # Another form may still work.
                 failure = error
-        if not forms:
+        if forms:
+            row.update(min(forms, key=lambda form: form["us"]))
+        elif failure:
             raise failure
-        row.update(min(forms, key=lambda form: form["us"]))

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import ricci
-from ricci.bench.task import NO_FORMULA, PEER_PACKAGES, RICCI_VARIANTS, Row, key_of
+from ricci.bench.task import PEER_PACKAGES, RICCI_VARIANTS, Row, key_of
 
 RECORDED_PEERS = Path(__file__).parent / "workloads" / "h100.csv"
 UNIONS = {"paper + custom/float": ("paper", "custom/float")}
@@ -97,8 +97,7 @@ class _Table:
             us = _time(results, variant)
             if us and "peak_bytes" in results[variant]:
                 return f"{us:.1f} ({results[variant]['peak_bytes'] / 2**20:.0f} MiB)"
-            was_tried = variant in results and NO_FORMULA not in results[variant].get("failed", "")
-            return f"{us:.1f}" if us else "FAILED" if was_tried else "-"
+            return f"{us:.1f}" if us else "FAILED" if variant in results else "-"
 
         columns = [column for column in self.columns if column not in PEER_PACKAGES] if self.variants else []
         lines = [["workload", *self.variants, *self.peers, *columns]]

@@ -18,8 +18,6 @@ PEER_PACKAGES = {
     "halide": "halide",
 }
 
-NO_FORMULA = "it has no formula for this workload"
-
 Row = dict[str, Any]  # One line of a results file.
 
 
