@@ -9,12 +9,17 @@
 namespace ricci {
 namespace {
 
+/// Beyond this, what a first run adds is lost in the rest.
+constexpr double long_seconds = 2e-3;
+
 std::int64_t results_begin(const TrialLayout& layout) {
   const auto first = std::ranges::find_if(layout.regions, &Region::is_written);
   return first->begin / memory_alignment * memory_alignment;
 }
 
 }  // namespace
+
+int runs_in_a_turn(double seconds) { return seconds > long_seconds ? 1 : 3; }
 
 double Trial::seconds() const { return std::reduce(kernel_seconds.begin(), kernel_seconds.end()); }
 
@@ -81,8 +86,8 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   stopwatch_.sample(first, 1, steps, addresses(workspace));
   if (std::string rejection = check_results(); !rejection.empty()) return {std::move(rejection)};
 
-  constexpr double long_seconds = 2e-3;  // Beyond this, what a first run adds is lost in the rest.
   if (first.total() > long_seconds && first.total() > 2 * best_seconds) return {.kernel_seconds = first.typical()};
+  if (pacer_ && !queue_.gpu()) return time_beside_pacer(steps, best_seconds);
   Samples samples(steps.list.size());
   stopwatch_.sample(samples, first.total() > 10 * long_seconds ? 1 : 3, steps, addresses(workspace));
   constexpr double close = 1.25;
@@ -91,9 +96,32 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   return {.kernel_seconds = samples.typical()};
 }
 
+Trial Bench::time_beside_pacer(const Steps& steps, double best_seconds) {
+  const QueueMemory workspace(queue_, std::max(steps.workspace_bytes, pacer_->steps.workspace_bytes));
+  Samples own(steps.list.size());
+  Samples paces(pacer_->steps.list.size());
+  const auto scale = [&] { return pacer_->seconds / paces.total(); };
+  constexpr int most_turns = 8;
+  constexpr double enough_seconds = 0.25;
+  for (int turn = 1; turn <= most_turns; ++turn) {
+    stopwatch_.sample(paces, runs_in_a_turn(pacer_->seconds), pacer_->steps, addresses(workspace));
+    stopwatch_.sample(own, runs_in_a_turn(pacer_->seconds), steps, addresses(workspace));
+    const bool has_lost = own.total() * scale() > (1 + 0.2 / turn) * best_seconds;
+    if (has_lost || turn * own.total() > enough_seconds) break;
+  }
+  Trial trial{.kernel_seconds = own.typical()};
+  for (double& seconds : trial.kernel_seconds) seconds *= scale();
+  return trial;
+}
+
 Trial Bench::try_out(const Steps& steps, double best_seconds) {
   try {
-    return check_and_time(steps, best_seconds);
+    Trial trial = check_and_time(steps, best_seconds);
+    // Each new pacer adds its error to all later times, so it must be much faster.
+    constexpr double much = 1.5;
+    if (trial.rejection.empty() && (!pacer_ || much * trial.seconds() < pacer_->seconds))
+      pacer_ = {steps, trial.seconds()};
+    return trial;
   } catch (const Error& error) {
     queue_.wait();  // Throws again if the fault has ruined the context.
     return {error.what()};
@@ -111,10 +139,10 @@ std::vector<Trial> Bench::race(std::span<const Steps> finalists, double seconds)
   }
   const QueueMemory workspace(queue_, workspace_bytes);
   constexpr int most_turns = 16;
-  constexpr int runs_in_a_turn = 3;
+  const int runs = runs_in_a_turn(pacer_ ? pacer_->seconds : 0);
   for (int turn = 0; turn < most_turns && (turn == 0 || seconds_since(start) * (turn + 1) / turn < seconds); ++turn)
     for (std::size_t at = 0; at < finalists.size(); ++at)
-      stopwatch_.sample(samples[at], runs_in_a_turn, finalists[at], addresses(workspace));
+      stopwatch_.sample(samples[at], runs, finalists[at], addresses(workspace));
 
   std::vector<Trial> trials;
   for (const Samples& times : samples) trials.push_back({.kernel_seconds = times.typical()});

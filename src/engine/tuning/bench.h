@@ -1,6 +1,7 @@
 #pragma once
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,6 +46,9 @@ struct Trial {
   [[nodiscard]] double seconds() const;
 };
 
+/// How often a candidate that takes `seconds` runs before it is another's turn.
+[[nodiscard]] int runs_in_a_turn(double seconds);
+
 /// Checks and times candidates, on its own copy of the trial data. An error means that the device is of no more use.
 class Bench {
  public:
@@ -59,7 +63,15 @@ class Bench {
   [[nodiscard]] std::vector<Trial> race(std::span<const Steps> finalists, double seconds);
 
  private:
+  /// A fast candidate, and what it took when it was tried.
+  struct Pacer {
+    Steps steps;
+    double seconds;
+  };
+
   [[nodiscard]] Trial check_and_time(const Steps& steps, double best_seconds);
+  /// A CPU's speed drifts by more than good candidates differ, so times are scaled by the pacer's at that moment.
+  [[nodiscard]] Trial time_beside_pacer(const Steps& steps, double best_seconds);
   [[nodiscard]] Addresses addresses(const QueueMemory& workspace) const;
   [[nodiscard]] std::byte* expected(const Region& region) const;
   void reset_results();
@@ -74,6 +86,7 @@ class Bench {
   QueueMemory status_;
   std::vector<void*> arguments_;
   Stopwatch stopwatch_;
+  std::optional<Pacer> pacer_;
   bool has_expectation_ = false;
   bool expects_fault_ = false;
 };
