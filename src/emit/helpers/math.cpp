@@ -25,6 +25,16 @@ INLINE $T rsqrt_$T($T x) {
   const $T error = fma_$T(x * y, y, splat_$T(-1));
   return pick_$T(error == error, fma_$T(y * -0.5f, error, y), y);
 })"},
+    // This estimate has 12 bits, so the step is of the second order. It takes a subnormal number for 0.
+    {"rsqrt", x86 | f32, R"(
+INLINE $T rsqrt_$T($T x) {
+  $T y;
+  __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(x));
+  const $T error = fma_$T(x * y, y, splat_$T(-1));
+  y = fma_$T(y * error, polynomial_$T(error, 0.375f, -0.5f), y);
+  const $I is_rare = ~(abs_$T(error) < 1);
+  return __builtin_expect(any_$I(is_rare), 0) ? pick_$T(is_rare, 1 / sqrt_$T(x), y) : y;
+})"},
     {"rsqrt", simd, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
 
     {"horner", simd, "#define horner_$T(sum, x, coefficient) fma_$T(sum, x, splat_$T(coefficient))"},
@@ -46,14 +56,16 @@ INLINE $T scale_$T($T x, $T n) {
   const $U whole = ($U)(n + shifter_$T), half = whole >> 1, one = ($U)splat_$T(1);
   return x * ($T)((half << $m) + one) * ($T)(((whole - half) << $m) + one);
 })"},
-    {"limit", x86, R"(
-INLINE $T limit_$T($T x, $S bound) {
-  __asm__("vmin$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(bound)));
-  __asm__("vmax$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(-bound)));
+    // NaN passes through.
+    {"clamp", x86, R"(
+INLINE $T clamp_$T($T x, $S low, $S high) {
+  __asm__("vmin$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(high)));
+  __asm__("vmax$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(low)));
   return x;
 })"},
-    {"limit", simd, R"(
-INLINE $T limit_$T($T x, $S bound) { return pick_$T(x > bound, splat_$T(bound), pick_$T(x < -bound, splat_$T(-bound), x)); })"},
+    {"clamp", simd, R"(
+INLINE $T clamp_$T($T x, $S low, $S high) { return pick_$T(x > high, splat_$T(high), pick_$T(x < low, splat_$T(low), x)); })"},
+    {"limit", simd, "#define limit_$T(x, bound) clamp_$T(x, -(bound), bound)"},
 
     {"exp2_fraction", simd, R"(
 INLINE $T exp2_fraction_$T($T x) {
@@ -84,7 +96,7 @@ INLINE $T approx_exp2_$T($T x) {
 })"},
     {"approx_exp2", simd, R"(
 INLINE $T approx_exp2_$T($T x) {
-  x = pick_$T(x < -126, splat_$T(-127), pick_$T(x > 128, splat_$T(128), x));
+  x = clamp_$T(x, -127, 128);
   const $T n = floor_$T(x);
   return exp2_fraction_$T(x - n) * ($T)(($U)(n + (shifter_$T + 127)) << 23);
 })"},

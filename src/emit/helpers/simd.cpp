@@ -127,7 +127,7 @@ INLINE $T $n_$T($T a, $T b) {
 INLINE $T $n_$T($T a, $T b) {
   $T extreme;
   __asm__("v$n$p %2, %1, %0" : "=v"(extreme) : "v"(b), "v"(a));
-  return pick_$T(b == b, extreme, b);
+  return ($T)(($I)extreme | (b != b));
 })"},
     {"min max", neon | real, R"(
 INLINE $T $n_$T($T a, $T b) { __asm__("f$n %0.$v, %1.$v, %2.$v" : "=w"(a) : "w"(a), "w"(b)); return a; })"},

@@ -1,6 +1,7 @@
 #include "search/cpu/core.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "lower/passes/statements.h"
@@ -85,6 +86,10 @@ Cost cost_of(Op op, DType type, int lanes) {
   return {{.scalars = 4, .stalls = 30.0 * lanes}, 30};
 }
 
+constexpr std::array exponentials{Op::approx_exp2, Op::exp, Op::exp2, Op::sigmoid};
+
+bool is_avx512(const Target& target) { return target.name == "cpu:avx512"; }
+
 /// The vectors that it takes to cover the offsets; 0 if they are all one.
 double windows_over(std::span<const std::int64_t> offsets) {
   std::vector<std::int64_t> sorted(std::from_range, offsets);
@@ -117,9 +122,7 @@ double Demand::arithmetic_cycles() const {
 
 double Demand::access_cycles() const { return std::max(loads / 1.8, stores); }
 
-int vector_registers(const Target& target) {
-  return target.name == "cpu:avx512" || target.name == "cpu:neon" ? 32 : 16;
-}
+int vector_registers(const Target& target) { return is_avx512(target) || target.name == "cpu:neon" ? 32 : 16; }
 
 Step step_for(const Statement& statement, const Compute& compute, const Kernel& kernel, const Target& target) {
   const DType operand = kernel.registers[compute.operands.back()];
@@ -127,10 +130,20 @@ Step step_for(const Statement& statement, const Compute& compute, const Kernel& 
   if (compute.op == Op::convert && operand == result) return {&statement};
   const Cost cost = cost_of(compute.op, operand, kernel.threads());
   Step step{&statement, {}, cost.latency};
+  // Only AVX-512 splits off an exponent, and scales by one, in single instructions.
+  if (!is_avx512(target) && std::ranges::contains(exponentials, compute.op)) {
+    step.demand = {.multiplies = 3, .vectors = 1};
+    step.latency += 10;
+  }
   // Compilers split a vector that is wider than a register clumsily.
   const bool is_split = std::max(bytes_of(operand), bytes_of(result)) * kernel.threads() > 4 * target.lanes;
   step.demand.add(cost.demand, is_split ? 4 : 1);
   return step;
+}
+
+Demand demand_of_mask(const Target& target, bool is_store) {
+  if (is_avx512(target)) return {};
+  return is_store ? Demand{.vectors = 2, .scalars = 3} : Demand{.vectors = 1, .loads = 1};
 }
 
 Demand demand_of_load(const Access& access) {

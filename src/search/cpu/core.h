@@ -45,6 +45,8 @@ struct Access {
   bool is_masked;
   bool is_indirect;
 };
+/// What a masked access costs on top, where masks take vector registers.
+[[nodiscard]] Demand demand_of_mask(const Target& target, bool is_store);
 [[nodiscard]] Demand demand_of_load(const Access& access);
 [[nodiscard]] Demand demand_of_store(const Access& access);
 

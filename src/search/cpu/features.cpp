@@ -211,6 +211,7 @@ class Counter {
       pattern.demand = is_store ? demand_of_store(kind) : demand_of_load(kind);
     Demand demand = pattern.demand;
     demand.add(cost_of(it.guard, body));
+    if (kind.is_masked) demand.add(demand_of_mask(target_, is_store));
     demand.scalars += cost_of(it.offset, body);
     if (is_16_bit_float(buffer.dtype)) demand.vectors += (is_store ? 7.0 : 2.0) * static_cast<double>(elements);
     return demand;
