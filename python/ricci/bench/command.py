@@ -116,14 +116,14 @@ class _Run:
 
         spawns, untuned = multiprocessing.get_context("spawn"), [task for task in ours if not task.tune_seconds]
         run_tasks(spawns, "ricci.bench.task:compile_ahead", untuned, jobs, timeout, note)
-        ready = [replace(task, schedule=ahead(task).get("schedule")) for task in ours if "failed" not in ahead(task)]
-        job = "ricci.bench.measure:measure_ricci"
-        run_tasks(forks, job, ready, 1, timeout, lambda task, row: self.record(task, ahead(task) | row))
 
-        theirs = [task for task in tasks if task.variant in PEER_PACKAGES]
-        job = "ricci.bench.measure:measure_peer"
-        # On a CPU, one peer's compile would slow another's run.
-        run_tasks(forks, job, theirs, jobs if on_gpu else 1, self.options.timeout or LONG_TIMEOUT, self.record)
+        # A GPU's peers compile side by side. A CPU's speed drifts, so there they follow Ricci on each workload.
+        alone = ours if on_gpu else tasks
+        ready = [replace(task, schedule=ahead(task).get("schedule")) for task in alone if "failed" not in ahead(task)]
+        job = "ricci.bench.measure:measure"
+        run_tasks(forks, job, ready, 1, timeout, lambda task, row: self.record(task, ahead(task) | row))
+        together = [task for task in tasks if task not in alone]
+        run_tasks(forks, job, together, jobs, self.options.timeout or LONG_TIMEOUT, self.record)
 
 
 def main(options: Namespace) -> int:

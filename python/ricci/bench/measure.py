@@ -12,7 +12,7 @@ from torch import Tensor
 import ricci
 from ricci.bench import peers
 from ricci.bench.check import GradientProblem, Problem, junk
-from ricci.bench.task import Row, Task
+from ricci.bench.task import PEER_PACKAGES, Row, Task
 from ricci.bench.timing import time_call
 from ricci.bench.workers import DeviceLost, device_turn
 
@@ -73,7 +73,7 @@ def _timing(task: Task, call: peers.Call, scratch_bytes: int = 0) -> Row:
     return row
 
 
-def measure_ricci(task: Task, row: Row) -> None:
+def _measure_ricci(task: Task, row: Row) -> None:
     with _watching(task.device):
         problem = _shared_problem(replace(task, variant="", schedule=None, tune_seconds=0))
         function, inputs = problem.workload.function(), problem.inputs
@@ -148,11 +148,11 @@ def _measure_form(task: Task, problem: Problem, call: peers.Call) -> Row:
         return {"compile_s": compile_s, "error": verdict.error, **_timing(task, call)}
 
 
-def measure_peer(task: Task, row: Row) -> None:
+def _measure_peer(task: Task, row: Row) -> None:
     """The fastest of the peer's forms that gives the right result. One that has no form leaves no time."""
     with _watching(task.device):
         with _turns(task.device).take():
-            # On a CPU one worker takes all the peers, and the reference is slow.
+            # On a CPU one worker takes every task, and the reference is slow.
             problem = _shared_problem(replace(task, variant="")) if task.device == "cpu" else _problem(task)
         row["hardware"] = _hardware(task.device)
         forms = []
@@ -167,3 +167,7 @@ def measure_peer(task: Task, row: Row) -> None:
             row.update(min(forms, key=lambda form: form["us"]))
         elif failure:
             raise failure
+
+
+def measure(task: Task, row: Row) -> None:
+    (_measure_peer if task.variant in PEER_PACKAGES else _measure_ricci)(task, row)

@@ -78,7 +78,8 @@ std::string Bench::check_results() {
 
 Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   load_steps(steps, queue_);
-  const QueueMemory workspace(queue_, steps.workspace_bytes);
+  const bool is_paced = pacer_ && !queue_.gpu();
+  const QueueMemory workspace(queue_, std::max(steps.workspace_bytes, is_paced ? pacer_->steps.workspace_bytes : 0));
   // The allocator hands back the last candidate's workspace, with its right answers.
   queue_.fill(workspace.data(), unwritten_byte, steps.workspace_bytes);
   reset_results();
@@ -87,7 +88,8 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   if (std::string rejection = check_results(); !rejection.empty()) return {std::move(rejection)};
 
   if (first.total() > long_seconds && first.total() > 2 * best_seconds) return {.kernel_seconds = first.typical()};
-  if (pacer_ && !queue_.gpu()) return time_beside_pacer(steps, best_seconds);
+  // The first pacer may be far slower than all that follow.
+  if (is_paced && pacer_->seconds < 3 * first.total()) return time_beside_pacer(steps, workspace, best_seconds);
   Samples samples(steps.list.size());
   stopwatch_.sample(samples, first.total() > 10 * long_seconds ? 1 : 3, steps, addresses(workspace));
   constexpr double close = 1.25;
@@ -96,8 +98,7 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   return {.kernel_seconds = samples.typical()};
 }
 
-Trial Bench::time_beside_pacer(const Steps& steps, double best_seconds) {
-  const QueueMemory workspace(queue_, std::max(steps.workspace_bytes, pacer_->steps.workspace_bytes));
+Trial Bench::time_beside_pacer(const Steps& steps, const QueueMemory& workspace, double best_seconds) {
   Samples own(steps.list.size());
   Samples paces(pacer_->steps.list.size());
   const auto scale = [&] { return pacer_->seconds / paces.total(); };

@@ -38,6 +38,8 @@ Difference difference_on_cpu(const void* actual, const void* expected, std::int6
     const auto* right = static_cast<const unsigned char*>(expected) + at * bytes;
     if (type == DType::float32) {
       difference.add(static_cast<const float*>(actual)[at], static_cast<const float*>(expected)[at]);
+    } else if (type == DType::float64) {
+      difference.add(static_cast<const double*>(actual)[at], static_cast<const double*>(expected)[at]);
     } else if (is_float(type)) {
       difference.add(load_scalar(left, type).as_real(), load_scalar(right, type).as_real());
     } else if (std::memcmp(left, right, bytes) != 0) {
