@@ -116,8 +116,10 @@ void Demand::add(const Demand& more, double times) {
   }
 }
 
-double Demand::arithmetic_cycles() const {
-  return std::max({multiplies / 2, (multiplies + vectors) / 3.2, stalls, instructions() / 5.5});
+double Demand::arithmetic_cycles(const Target& target) const {
+  // Instructions in a cycle. Cores with AVX-512 are the newer and wider ones.
+  const auto [on_vectors, in_all] = is_avx512(target) ? std::pair(3.2, 5.5) : std::pair(2.4, 4.0);
+  return std::max({multiplies / 2, (multiplies + vectors) / on_vectors, stalls, instructions() / in_all});
 }
 
 double Demand::access_cycles() const { return std::max(loads / 1.8, stores); }
@@ -174,16 +176,15 @@ Demand demand_of_store(const Access& access) {
 }
 
 /// Instructions enter at the pace of the busiest unit, and no further ahead of an unfinished one than a core can see.
-double cycles_of_repeating(std::span<const Step> body, std::vector<double>& ready) {
+double cycles_of_repeating(std::span<const Step> body, std::vector<double>& ready, const Target& target) {
   constexpr double lookahead = 130;
   Demand total;
   for (const Step& step : body) {
     total.add(step.demand);
     for_each_operand(*step.statement, [&](Register each) { ready[each] = 0; });
   }
-  const double busiest = std::max(total.arithmetic_cycles(), total.access_cycles());
-  const double pace = (busiest + 0.15 * std::min(total.arithmetic_cycles(), total.access_cycles())) /
-                      std::max(total.instructions(), 1.0);
+  const auto [idler, busiest] = std::minmax({total.arithmetic_cycles(target), total.access_cycles()});
+  const double pace = (busiest + 0.15 * idler) / std::max(total.instructions(), 1.0);
 
   struct Flight {
     double number;

@@ -20,7 +20,7 @@ struct Demand {
   void add(const Demand& more, double times = 1);
   [[nodiscard]] double instructions() const { return multiplies + vectors + scalars + loads + stores; }
   /// The cycles that the busiest unit needs for its arithmetic, and for its accesses.
-  [[nodiscard]] double arithmetic_cycles() const;
+  [[nodiscard]] double arithmetic_cycles(const Target& target) const;
   [[nodiscard]] double access_cycles() const;
 };
 
@@ -51,6 +51,6 @@ struct Access {
 [[nodiscard]] Demand demand_of_store(const Access& access);
 
 /// The cycles that one more run of a body takes, out of order, with `ready` as scratch space for every register.
-[[nodiscard]] double cycles_of_repeating(std::span<const Step> body, std::vector<double>& ready);
+[[nodiscard]] double cycles_of_repeating(std::span<const Step> body, std::vector<double>& ready, const Target& target);
 
 }  // namespace ricci::cpu

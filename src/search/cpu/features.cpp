@@ -62,7 +62,7 @@ class Counter {
             .shared_bytes = static_cast<double>(kernel_.shared_bytes),
             .registers = live_,
             .statements = tally.statements,
-            .work = {.issued = tally.demand.arithmetic_cycles(), .cached = tally.demand.access_cycles()},
+            .work = {.issued = tally.demand.arithmetic_cycles(target_), .cached = tally.demand.access_cycles()},
             .latency = tally.cycles + 2,
             .stalls = misses.awaited / std::max(blocks, 1.0) / bytes_per_cycle,
             .block_bytes = misses.first_level / std::max(blocks, 1.0),
@@ -120,7 +120,7 @@ class Counter {
       step.demand.add({.loads = 1.2, .stores = 0.35}, arithmetic * spills);
       tally.demand.add(step.demand);
     }
-    tally.cycles = cycles_of_repeating(body.steps, ready_);
+    tally.cycles = cycles_of_repeating(body.steps, ready_, target_);
     for (auto& [key, pattern] : body.patterns) region.streams.push_back(std::move(pattern.stream));
     return tally;
   }
