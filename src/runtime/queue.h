@@ -2,7 +2,6 @@
 #include <dlpack/dlpack.h>
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <optional>
 
@@ -49,11 +48,11 @@ class QueueMemory {
  private:
   void allocate(const Queue& queue, std::size_t bytes);
 
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
+  struct GiveBack {
+    void operator()(void* block) const;
   };
   std::byte* data_ = nullptr;
-  std::unique_ptr<void, Free> on_host_;
+  std::unique_ptr<void, GiveBack> on_host_;
   std::optional<StreamMemory> on_gpu_;
 };
 
