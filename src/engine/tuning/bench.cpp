@@ -89,7 +89,7 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
 
   if (first.total() > long_seconds && first.total() > 2 * best_seconds) return {.kernel_seconds = first.typical()};
   // The first pacer may be far slower than all that follow.
-  if (is_paced && pacer_->seconds < 3 * first.total()) return time_beside_pacer(steps, workspace, best_seconds);
+  if (is_paced && pacer_->seconds < 3 * first.total()) return time_beside_pacer(steps, workspace, first, best_seconds);
   Samples samples(steps.list.size());
   stopwatch_.sample(samples, first.total() > 10 * long_seconds ? 1 : 3, steps, addresses(workspace));
   constexpr double close = 1.25;
@@ -98,14 +98,17 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   return {.kernel_seconds = samples.typical()};
 }
 
-Trial Bench::time_beside_pacer(const Steps& steps, const QueueMemory& workspace, double best_seconds) {
-  Samples own(steps.list.size());
+Trial Bench::time_beside_pacer(const Steps& steps, const QueueMemory& workspace, const Samples& first,
+                               double best_seconds) {
+  constexpr double enough_seconds = 0.25;
+  const bool is_first_enough = first.total() > enough_seconds;
+  Samples own = is_first_enough ? first : Samples(steps.list.size());
   Samples paces(pacer_->steps.list.size());
   const auto scale = [&] { return pacer_->seconds / paces.total(); };
   constexpr int most_turns = 8;
-  constexpr double enough_seconds = 0.25;
   for (int turn = 1; turn <= most_turns; ++turn) {
     stopwatch_.sample(paces, runs_in_a_turn(pacer_->seconds), pacer_->steps, addresses(workspace));
+    if (is_first_enough) break;
     stopwatch_.sample(own, runs_in_a_turn(pacer_->seconds), steps, addresses(workspace));
     const bool has_lost = own.total() * scale() > (1 + 0.2 / turn) * best_seconds;
     if (has_lost || turn * own.total() > enough_seconds) break;

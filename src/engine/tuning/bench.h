@@ -71,7 +71,8 @@ class Bench {
 
   [[nodiscard]] Trial check_and_time(const Steps& steps, double best_seconds);
   /// A CPU's speed drifts by more than good candidates differ, so times are scaled by the pacer's at that moment.
-  [[nodiscard]] Trial time_beside_pacer(const Steps& steps, const QueueMemory& workspace, double best_seconds);
+  [[nodiscard]] Trial time_beside_pacer(const Steps& steps, const QueueMemory& workspace, const Samples& first,
+                                        double best_seconds);
   [[nodiscard]] Addresses addresses(const QueueMemory& workspace) const;
   [[nodiscard]] std::byte* expected(const Region& region) const;
   void reset_results();
