@@ -75,9 +75,10 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
       [&](const Constant& it) { require(it.value.type == type(it.result), "its types do not agree"); },
       [&](const Compute& it) {
         verify_types(it, kernel);
-        require(it.op < Op::approx_exp2 ||
-                    ((target.is_gpu() || it.op == Op::approx_exp2) && type(it.result) == DType::float32),
-                "the target has no such approximation");
+        require(
+            it.op < Op::approx_exp2 || ((target.is_gpu() || it.op == Op::approx_exp2 || it.op == Op::approx_rsqrt) &&
+                                        type(it.result) == DType::float32),
+            "the target has no such approximation");
       },
       [&](const Test& it) { require(type(it.result) == DType::boolean, "its result is not a boolean"); },
       [&](const LetFromValue& it) { require(!is_float(type(it.value)), "its value is a float"); },

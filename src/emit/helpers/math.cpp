@@ -25,15 +25,21 @@ INLINE $T rsqrt_$T($T x) {
   const $T error = fma_$T(x * y, y, splat_$T(-1));
   return pick_$T(error == error, fma_$T(y * -0.5f, error, y), y);
 })"},
-    // This estimate has 12 bits, so the step is of the second order. It takes a subnormal number for 0.
+    {"approx_rsqrt", avx512, "#define approx_rsqrt_$T rsqrt_$T"},
+    // This estimate has 12 bits, so the step is of the second order. For 0 and infinity, a positive step keeps it.
+    {"approx_rsqrt", x86, R"(
+INLINE $T approx_rsqrt_$T($T x) {
+  $T y, error;
+  __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(x));
+  __asm__("vminps %2, %1, %0" : "=x"(error) : "x"(fma_$T(x * y, y, splat_$T(-1))), "xm"(splat_$T(2)));
+  return fma_$T(y * error, horner_$T(splat_$T(0.375f), error, -0.5f), y);
+})"},
+    {"approx_rsqrt", cpu, "#define approx_rsqrt_$T rsqrt_$T"},
     {"rsqrt", x86 | f32, R"(
 INLINE $T rsqrt_$T($T x) {
-  $T y;
-  __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(x));
-  const $T error = fma_$T(x * y, y, splat_$T(-1));
-  y = fma_$T(y * error, polynomial_$T(error, 0.375f, -0.5f), y);
-  const $I is_rare = ~(abs_$T(error) < 1);
-  return __builtin_expect(any_$I(is_rare), 0) ? pick_$T(is_rare, 1 / sqrt_$T(x), y) : y;
+  const $I is_tiny = x < 0x1p-126f;
+  const $T y = approx_rsqrt_$T(x);
+  return __builtin_expect(any_$I(is_tiny), 0) ? pick_$T(is_tiny, 1 / sqrt_$T(x), y) : y;
 })"},
     {"rsqrt", simd, "#define rsqrt_$T(x) (1 / sqrt_$T(x))"},
 

@@ -15,7 +15,8 @@ Value Math::apply(Op op, DType type, std::vector<Value> operands) {
     if (std::abs(halves) <= 5 && std::abs(std::fmod(halves, 2)) == 1)
       return root_power(x, static_cast<int>(halves), type);
   }
-  const bool suits_cpu = op == Op::exp || (op == Op::divide && flow_.constant_of(operands[1]));
+  const bool suits_cpu = op == Op::exp || (op == Op::divide && flow_.constant_of(operands[1])) ||
+                         (op == Op::rsqrt && flow_[x].sign == Sign::positive_normal);
   if ((is_gpu_ || suits_cpu) && computed(type) == DType::float32 && !folds) {
     switch (op) {
       case Op::exp: return exp(x);
