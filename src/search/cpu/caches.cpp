@@ -12,6 +12,7 @@ namespace {
 
 constexpr int line_bytes = 64;
 constexpr double page_bytes = 4096;
+constexpr double ways = 8;  // Fewer lines than this fit in one set.
 
 /// A stream, as seen from some loop around it.
 struct Sweep {
@@ -74,7 +75,7 @@ class Caches {
     const Pieces pieces = pieces_of(stream, stream.spans, bytes_of(buffer.dtype), line_bytes);
     const double count = pieces.count * stream.repeats;
     sweep.bytes = count * pieces.bytes;
-    sweep.room = count * std::max(pieces.bytes, count > 1 ? std::min(pieces.alignment, page_bytes) : 0);
+    sweep.room = count * std::max(pieces.bytes, count >= ways ? std::min(pieces.alignment, page_bytes) : 0);
     sweep.is_scattered = sweep.is_scattered || pieces.count > streams_followed;
     if (is_first || !sweep.is_scattered) sweep.run = pieces.bytes;
     if (pieces.bytes >= page_bytes) sweep.run = std::max<double>(sweep.run, 4 * line_bytes);

@@ -32,6 +32,7 @@ Cost cost_of(Op op, DType type, int lanes) {
                             : Cost{{.vectors = 10, .stalls = 4.0 * lanes}, 30};
     case Op::fmod: return {{.multiplies = 1, .vectors = 12, .stalls = 5 * twice}, 30};
     case Op::sqrt: return {{.vectors = 1, .stalls = 10 * twice}, 18};
+    case Op::approx_rsqrt:
     case Op::rsqrt: return {{.multiplies = 4, .vectors = 3, .stalls = 25 * (twice - 1)}, 22};
     case Op::approx_exp2: return {{.multiplies = 5, .vectors = 3}, 28};
     case Op::exp:
@@ -184,7 +185,7 @@ double cycles_of_repeating(std::span<const Step> body, std::vector<double>& read
     for_each_operand(*step.statement, [&](Register each) { ready[each] = 0; });
   }
   const auto [idler, busiest] = std::minmax({total.arithmetic_cycles(target), total.access_cycles()});
-  const double pace = (busiest + 0.15 * idler) / std::max(total.instructions(), 1.0);
+  const double pace = (busiest + (is_avx512(target) ? 0.15 : 0.3) * idler) / std::max(total.instructions(), 1.0);
 
   struct Flight {
     double number;

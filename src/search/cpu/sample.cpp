@@ -168,19 +168,34 @@ class LeaderSampler : NestSampler {
       const bool has_lanes = std::ranges::any_of(
           tensor.axes, [&](const std::string& axis) { return schedule_.leader.split_of(axis)[Level::lane] > 1; });
       const bool lie_apart = space_.prepared.facts[tensor.id].strides[dim < 0 ? tensor.dims.size() - 1 : dim] != 1;
-      if (!has_lanes || !dice_.chance(lie_apart ? 0.8 : 0.3)) continue;
+      if (!has_lanes || !dice_.chance(lie_apart || tensor.reuse >= 256 ? 0.8 : 0.3)) continue;
       schedule_.staged.push_back({{space_.prepared.graph[tensor.id].name}, "", dim});
       packed.push_back(&tensor);
     }
     return packed;
   }
 
+  /// Six rows of as many vectors as fit: the tile of a product that loads least for each multiplication.
+  void fill_registers() {
+    for (const AxisUse& axis : axes_) split(axis)[Level::registers] = 1;
+    for (const bool has_lanes : {true, false}) {
+      const AxisUse* axis = choose([&](const AxisUse& each) {
+        return each.is_output && (split(each)[Level::lane] > 1) == has_lanes ? each.reuse : 0;
+      });
+      if (axis != nullptr)
+        split(*axis)[Level::registers] = snug(rest(*axis), has_lanes ? vector_registers(space_.target) / 8 : 6);
+    }
+  }
+
   /// Packs a long reduction's operands a piece at a time, for a tile of a few hundred points each way.
   bool block_reduction(const std::vector<const KernelSpace::Stageable*>& packed) {
-    const std::int64_t piece = space_.target.l1_bytes / dice_.pick({96, 192, 384});  // A few vectors of each term fit.
+    // A few vectors of each term fit in the cache. A power of two most often leaves no remainder.
+    const auto piece = static_cast<std::int64_t>(
+        std::bit_floor<std::uint64_t>(space_.target.l1_bytes / dice_.pick({96, 96, 192, 384})));
     const AxisUse* inner = choose(
         [&](const AxisUse& axis) { return !axis.is_output && (axis.extent >= 4 * piece || !axis.is_fixed) ? 1 : 0; });
     if (inner == nullptr) return false;
+    if (dice_.chance(0.7)) fill_registers();
     split(*inner)[Level::serial] = snug(rest(*inner), piece / split(*inner).tile());
     for (const KernelSpace::Stageable& tensor : space_.stageable) {
       const std::string& name = space_.prepared.graph[tensor.id].name;
