@@ -43,7 +43,7 @@ def plain_results(problem):
 
 
 def test_a_peer_without_a_formula_is_left_out(tmp_path):
-    workload = 'Group("mine", __file__)("twice", [f32(100)], torch=(lambda xp, x: 2 * x,))'
+    workload = 'mine = Group("mine", __file__)\nmine("twice", [f32(100)], torch=(lambda xp, x: 2 * x,))'
     (tmp_path / "mine.py").write_text(f"from ricci.bench.workload import Group, f32\n{workload}")
     (tmp_path / "mine.tc").write_text("def twice(float(N) X) -> (Y) { Y(i) = 2 * X(i) }")
     out = tmp_path / "out.jsonl"
