@@ -18,7 +18,8 @@ using Machine = std::pair<std::string, int>;
 class OnEachMachine : public testing::TestWithParam<Machine> {
  protected:
   void SetUp() override {
-    if (can_run() || target.is_gpu()) return;
+    const bool is_wider_x86 = target.name == "cpu:avx512" && parse_target("cpu").name == "cpu:avx2";
+    if (can_run() || target.is_gpu() || is_wider_x86) return;
     if (target.name != "cpu:neon" || !std::filesystem::exists(cross_compiler)) {
       GTEST_SKIP() << "this machine can neither run nor compile " << target.name;
     }
