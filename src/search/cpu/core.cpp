@@ -89,7 +89,27 @@ Cost cost_of(Op op, DType type, int lanes) {
 
 constexpr std::array exponentials{Op::approx_exp2, Op::exp, Op::exp2, Op::sigmoid};
 
-bool is_avx512(const Target& target) { return target.name == "cpu:avx512"; }
+/// What sets one kind of core apart.
+struct Core {
+  double vectors_per_cycle;
+  double instructions_per_cycle;
+  double interference;  // The share of the idler units' cycles that still shows.
+  Cost exponent;        // On top of `cost_of`, to split an exponent off and scale by it.
+  Demand masked_load;
+  Demand masked_store;
+};
+
+/// Cores with AVX-512 are the newer and wider ones, and have instructions for exponents and masks.
+const Core& core_of(const Target& target) {
+  static constexpr Core wide{.vectors_per_cycle = 3.2, .instructions_per_cycle = 5.5, .interference = 0.15};
+  static constexpr Core narrow{.vectors_per_cycle = 2.4,
+                               .instructions_per_cycle = 4,
+                               .interference = 0.3,
+                               .exponent = {{.multiplies = 3, .vectors = 1}, 10},
+                               .masked_load = {.vectors = 1, .loads = 1},
+                               .masked_store = {.vectors = 2, .scalars = 3}};
+  return target.name == "cpu:avx512" ? wide : narrow;
+}
 
 /// The vectors that it takes to cover the offsets; 0 if they are all one.
 double windows_over(std::span<const std::int64_t> offsets) {
@@ -118,14 +138,16 @@ void Demand::add(const Demand& more, double times) {
 }
 
 double Demand::arithmetic_cycles(const Target& target) const {
-  // Instructions in a cycle. Cores with AVX-512 are the newer and wider ones.
-  const auto [on_vectors, in_all] = is_avx512(target) ? std::pair(3.2, 5.5) : std::pair(2.4, 4.0);
-  return std::max({multiplies / 2, (multiplies + vectors) / on_vectors, stalls, instructions() / in_all});
+  const Core& core = core_of(target);
+  return std::max({multiplies / 2, (multiplies + vectors) / core.vectors_per_cycle, stalls,
+                   instructions() / core.instructions_per_cycle});
 }
 
 double Demand::access_cycles() const { return std::max(loads / 1.8, stores); }
 
-int vector_registers(const Target& target) { return is_avx512(target) || target.name == "cpu:neon" ? 32 : 16; }
+int vector_registers(const Target& target) {
+  return target.name == "cpu:avx512" || target.name == "cpu:neon" ? 32 : 16;
+}
 
 Step step_for(const Statement& statement, const Compute& compute, const Kernel& kernel, const Target& target) {
   const DType operand = kernel.registers[compute.operands.back()];
@@ -133,10 +155,9 @@ Step step_for(const Statement& statement, const Compute& compute, const Kernel& 
   if (compute.op == Op::convert && operand == result) return {&statement};
   const Cost cost = cost_of(compute.op, operand, kernel.threads());
   Step step{&statement, {}, cost.latency};
-  // Only AVX-512 splits off an exponent, and scales by one, in single instructions.
-  if (!is_avx512(target) && std::ranges::contains(exponentials, compute.op)) {
-    step.demand = {.multiplies = 3, .vectors = 1};
-    step.latency += 10;
+  if (std::ranges::contains(exponentials, compute.op)) {
+    step.demand = core_of(target).exponent.demand;
+    step.latency += core_of(target).exponent.latency;
   }
   // Compilers split a vector that is wider than a register clumsily.
   const bool is_split = std::max(bytes_of(operand), bytes_of(result)) * kernel.threads() > 4 * target.lanes;
@@ -145,8 +166,7 @@ Step step_for(const Statement& statement, const Compute& compute, const Kernel& 
 }
 
 Demand demand_of_mask(const Target& target, bool is_store) {
-  if (is_avx512(target)) return {};
-  return is_store ? Demand{.vectors = 2, .scalars = 3} : Demand{.vectors = 1, .loads = 1};
+  return is_store ? core_of(target).masked_store : core_of(target).masked_load;
 }
 
 Demand demand_of_load(const Access& access) {
@@ -185,7 +205,7 @@ double cycles_of_repeating(std::span<const Step> body, std::vector<double>& read
     for_each_operand(*step.statement, [&](Register each) { ready[each] = 0; });
   }
   const auto [idler, busiest] = std::minmax({total.arithmetic_cycles(target), total.access_cycles()});
-  const double pace = (busiest + (is_avx512(target) ? 0.15 : 0.3) * idler) / std::max(total.instructions(), 1.0);
+  const double pace = (busiest + core_of(target).interference * idler) / std::max(total.instructions(), 1.0);
 
   struct Flight {
     double number;
