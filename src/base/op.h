@@ -98,6 +98,7 @@ enum class Op : std::uint8_t {
   rnorm4d,
 
   // A GPU's special-function unit, on float only: one instruction each, with subnormals flushed to zero.
+  // A CPU has short sequences for `approx_exp2` and `approx_rsqrt`.
   approx_exp2,
   approx_log2,
   approx_reciprocal,

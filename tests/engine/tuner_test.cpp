@@ -128,7 +128,7 @@ TEST_P(Trials, RejectWhatIsWrongFaultsOrHangsAndGoOn) {
               HasSubstr("relative error of 0.01"));
 
   const std::vector<Trial> times =
-      worker.race(std::array{right, candidate("for (int i = 0; i < 25600; ++i) out[i % 256] = 1;")}, 1);
+      worker.race(std::array{right, candidate("for (int i = 0; i < 25600; ++i) out[i % 256] = 1;")}, 3, 1);
   EXPECT_GT(times.at(1).seconds(), 3 * times.at(0).seconds());
 }
 

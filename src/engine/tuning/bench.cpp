@@ -78,8 +78,7 @@ std::string Bench::check_results() {
 
 Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
   load_steps(steps, queue_);
-  const bool is_paced = pacer_ && !queue_.gpu();
-  const QueueMemory workspace(queue_, std::max(steps.workspace_bytes, is_paced ? pacer_->steps.workspace_bytes : 0));
+  const QueueMemory workspace(queue_, std::max(steps.workspace_bytes, pacer_ ? pacer_->steps.workspace_bytes : 0));
   // The allocator hands back the last candidate's workspace, with its right answers.
   queue_.fill(workspace.data(), unwritten_byte, steps.workspace_bytes);
   reset_results();
@@ -89,7 +88,7 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
 
   if (first.total() > long_seconds && first.total() > 2 * best_seconds) return {.kernel_seconds = first.typical()};
   // The first pacer may be far slower than all that follow.
-  if (is_paced && pacer_->seconds < 3 * first.total()) return time_beside_pacer(steps, workspace, first, best_seconds);
+  if (pacer_ && pacer_->seconds < 3 * first.total()) return time_beside_pacer(steps, workspace, first, best_seconds);
   Samples samples(steps.list.size());
   stopwatch_.sample(samples, first.total() > 10 * long_seconds ? 1 : 3, steps, addresses(workspace));
   constexpr double close = 1.25;
@@ -123,7 +122,7 @@ Trial Bench::try_out(const Steps& steps, double best_seconds) {
     Trial trial = check_and_time(steps, best_seconds);
     // Each new pacer adds its error to all later times, so it must be much faster.
     constexpr double much = 1.5;
-    if (trial.rejection.empty() && (!pacer_ || much * trial.seconds() < pacer_->seconds))
+    if (!queue_.gpu() && trial.rejection.empty() && (!pacer_ || much * trial.seconds() < pacer_->seconds))
       pacer_ = {steps, trial.seconds()};
     return trial;
   } catch (const Error& error) {
@@ -132,7 +131,7 @@ Trial Bench::try_out(const Steps& steps, double best_seconds) {
   }
 }
 
-std::vector<Trial> Bench::race(std::span<const Steps> finalists, double seconds) {
+std::vector<Trial> Bench::race(std::span<const Steps> finalists, int runs, double seconds) {
   const Clock::time_point start = Clock::now();
   std::vector<Samples> samples;
   std::int64_t workspace_bytes = 0;
@@ -143,7 +142,6 @@ std::vector<Trial> Bench::race(std::span<const Steps> finalists, double seconds)
   }
   const QueueMemory workspace(queue_, workspace_bytes);
   constexpr int most_turns = 16;
-  const int runs = runs_in_a_turn(pacer_ ? pacer_->seconds : 0);
   for (int turn = 0; turn < most_turns && (turn == 0 || seconds_since(start) * (turn + 1) / turn < seconds); ++turn)
     for (std::size_t at = 0; at < finalists.size(); ++at)
       stopwatch_.sample(samples[at], runs, finalists[at], addresses(workspace));

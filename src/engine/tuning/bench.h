@@ -59,8 +59,8 @@ class Bench {
   /// One that is clearly slower than `best_seconds` is timed less often.
   [[nodiscard]] Trial try_out(const Steps& steps, double best_seconds);
 
-  /// Times candidates in turns, so that all meet the same conditions, for at most about `seconds`.
-  [[nodiscard]] std::vector<Trial> race(std::span<const Steps> finalists, double seconds);
+  /// Times candidates in turns of `runs` each, so that all meet the same conditions, for at most about `seconds`.
+  [[nodiscard]] std::vector<Trial> race(std::span<const Steps> finalists, int runs, double seconds);
 
  private:
   /// A fast candidate, and what it took when it was tried.

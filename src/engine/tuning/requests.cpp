@@ -61,8 +61,9 @@ std::string trial_request(const Steps& steps, double best_seconds) {
   return encode({{"do", "try"}, {"steps", steps}, {"seconds", best_seconds}});
 }
 
-std::string race_request(std::span<const Steps> finalists, double seconds) {
-  return encode({{"do", "race"}, {"steps", std::vector(std::from_range, finalists)}, {"seconds", seconds}});
+std::string race_request(std::span<const Steps> finalists, int runs, double seconds) {
+  return encode(
+      {{"do", "race"}, {"steps", std::vector(std::from_range, finalists)}, {"runs", runs}, {"seconds", seconds}});
 }
 
 Reply read_reply(std::string_view message) { return Json::from_cbor(message).get<Reply>(); }
@@ -86,7 +87,8 @@ std::string Server::answer(std::string_view message) {
     } else if (action == "try") {
       reply.trials = {bench_->try_out(request.at("steps").get<Steps>(), request.at("seconds").get<double>())};
     } else {
-      reply.trials = bench_->race(request.at("steps").get<std::vector<Steps>>(), request.at("seconds").get<double>());
+      reply.trials = bench_->race(request.at("steps").get<std::vector<Steps>>(), request.at("runs").get<int>(),
+                                  request.at("seconds").get<double>());
     }
   } catch (const Error& error) {
     reply.failure = error.what();

@@ -16,7 +16,7 @@ namespace ricci {
 [[nodiscard]] std::string compile_request(const KernelSource& source, const Target& target);
 [[nodiscard]] std::string load_request(DLDevice device, const TrialLayout& layout);
 [[nodiscard]] std::string trial_request(const Steps& steps, double best_seconds);
-[[nodiscard]] std::string race_request(std::span<const Steps> finalists, double seconds);
+[[nodiscard]] std::string race_request(std::span<const Steps> finalists, int runs, double seconds);
 
 struct Reply {
   std::string failure = {};  ///< A worker whose bench has failed is of no more use.

@@ -140,12 +140,12 @@ class Tuner {
   /// The best of many noisy times is partly luck, so the closest are timed again, side by side.
   void hold_final(Worker& worker) {
     const double seconds = 0.7 * (options_.seconds - elapsed());
-    const double one_turn =
-        1.3 * runs_in_a_turn(best_seconds()) * best_seconds() * static_cast<double>(finalists_.size());
+    const int runs = runs_in_a_turn(best_seconds());
+    const double one_turn = 1.3 * runs * best_seconds() * static_cast<double>(finalists_.size());
     if (finalists_.size() < 2 || one_turn > seconds || !goes_on(options_.seconds)) return;
     std::vector<Steps> steps;
     for (const Finalist& finalist : finalists_) steps.push_back(finalist.candidate.steps);
-    const std::vector<Trial> trials = worker.race(steps, seconds);
+    const std::vector<Trial> trials = worker.race(steps, runs, seconds);
     for (std::size_t at = 0; at < trials.size(); ++at) {
       finalists_[at].seconds = trials[at].seconds();
       log_.add("final", finalists_[at].candidate, trials[at], elapsed());

@@ -146,8 +146,8 @@ std::optional<Trial> Worker::try_out(const Steps& steps, double best_seconds, do
   return trial;
 }
 
-std::vector<Trial> Worker::race(std::span<const Steps> finalists, double seconds) {
-  return state_->prepare() ? state_->ask(race_request(finalists, seconds)).trials : std::vector<Trial>();
+std::vector<Trial> Worker::race(std::span<const Steps> finalists, int runs, double seconds) {
+  return state_->prepare() ? state_->ask(race_request(finalists, runs, seconds)).trials : std::vector<Trial>();
 }
 
 }  // namespace ricci

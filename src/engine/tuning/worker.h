@@ -30,7 +30,7 @@ class Worker {
   /// Nothing, if patience ran out.
   [[nodiscard]] std::optional<Trial> try_out(const Steps& steps, double best_seconds, double limit_seconds);
   /// None, if the race did not finish.
-  [[nodiscard]] std::vector<Trial> race(std::span<const Steps> finalists, double seconds);
+  [[nodiscard]] std::vector<Trial> race(std::span<const Steps> finalists, int runs, double seconds);
 
  private:
   struct State;
