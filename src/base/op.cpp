@@ -16,9 +16,9 @@ constexpr std::string_view names[] = {
     "round", "rsqrt", "sigmoid", "sin", "sinh", "sinpi", "sqrt", "tan", "tanh", "tgamma", "trunc", "y0", "y1",
     "atan2", "copysign", "fdim", "fmax", "fmin", "fmod", "hypot", "nextafter", "polygamma", "pow", "remainder",
     "rhypot", "fma", "norm3d", "rnorm3d", "norm4d", "rnorm4d", "approx_exp2", "approx_log2", "approx_reciprocal",
-    "approx_rsqrt", "approx_sqrt", "approx_tanh"};
+    "approx_rsqrt", "approx_sqrt", "approx_tanh", "decay", "min_of_three", "max_of_three"};
 // clang-format on
-static_assert(std::size(names) == static_cast<size_t>(Op::approx_tanh) + 1);
+static_assert(std::size(names) == static_cast<size_t>(Op::max_of_three) + 1);
 
 }  // namespace
 
@@ -29,7 +29,10 @@ int arity_of(Op op) {
     case Op::negate:
     case Op::abs:
     case Op::logical_not: return 1;
+    case Op::decay: return 2;
     case Op::select:
+    case Op::min_of_three:
+    case Op::max_of_three:
     case Op::fma:
     case Op::norm3d:
     case Op::rnorm3d: return 3;

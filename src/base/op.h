@@ -105,6 +105,11 @@ enum class Op : std::uint8_t {
   approx_rsqrt,
   approx_sqrt,
   approx_tanh,
+
+  // Shorter sequences that a CPU has for special cases.
+  decay,  ///< `approx_exp2(x * rate)`, for a constant rate and a product that is not positive.
+  min_of_three,
+  max_of_three,
 };
 
 /// How the values along reduction axes combine.

@@ -191,6 +191,9 @@ double real_operation(Op op, bool single, const std::array<double, 4>& operands)
     case Op::divide: return x / y;
     case Op::min: return std::isnan(y) || y < x ? y : x;
     case Op::max: return std::isnan(y) || y > x ? y : x;
+    case Op::min_of_three: return real_operation(Op::min, single, {real_operation(Op::min, single, operands), z});
+    case Op::max_of_three: return real_operation(Op::max, single, {real_operation(Op::max, single, operands), z});
+    case Op::decay: return real_operation(Op::approx_exp2, single, {x * y});
     case Op::atan2: return std::atan2(x, y);
     case Op::copysign: return std::copysign(x, y);
     case Op::fdim: return std::fdim(x, y);

@@ -52,6 +52,7 @@ unsigned needs_met(Type type, const Target& target) {
   const int bytes = bytes_of(type.element) * type.lanes;
   const bool one_register = !target.is_gpu() && bytes >= 16 && bytes <= 4 * target.lanes;
   const bool is_avx512 = one_register && target.name == "cpu:avx512";
+  const bool is_avx2 = one_register && target.name == "cpu:avx2";
   const std::pair<bool, Needs> facts[] = {
       {true, type.is_vector() ? simd : scalar},
       {true, target.is_gpu() ? cuda : cpu},
@@ -64,7 +65,8 @@ unsigned needs_met(Type type, const Target& target) {
       {is_signed_integer(type.element), signed_integer},
       {bytes_of(type.element) >= 4, word},
       {target.sm >= 80, sm80},
-      {is_avx512 || (one_register && target.name == "cpu:avx2"), x86},
+      {is_avx512 || is_avx2, x86},
+      {is_avx2, avx2},
       {is_avx512, avx512},
       {is_avx512 && bytes == 64, zmm},
       {one_register && target.name == "cpu:neon", neon},

@@ -29,6 +29,7 @@ enum Needs : unsigned {  // NOLINT(performance-enum-size)
   pair = 1U << 16U,  ///< Two lanes,
   many = 1U << 17U,  ///< at least four,
   wide = 1U << 18U,  ///< or at least eight.
+  avx2 = 1U << 19U,  ///< `x86` without `avx512`.
 };
 
 /// A definition that generated code may use. If its text mentions a type `$T`, it defines `name_T`, such as

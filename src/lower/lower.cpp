@@ -47,7 +47,9 @@ double length_in_c(const Block& block, const Kernel& kernel, const Target& targe
     for_each_operand(statement, note);
     for_each_result(statement, note);
     const auto* compute = statement.as<Compute>();
-    const double weight = compute != nullptr && compute->op >= Op::acos && compute->op != Op::fma ? 8 : 2;
+    const bool is_long =
+        compute != nullptr && compute->op >= Op::acos && compute->op < Op::min_of_three && compute->op != Op::fma;
+    const double weight = is_long ? 8 : 2;
     length += widest * kernel.threads() > 4 * target.lanes ? 5 * weight : weight;
     const int copies = statement.as<For>() != nullptr ? statement.as<For>()->unroll : 1;
     for_each_block(statement, [&](const Block& inner) { length += copies * length_in_c(inner, kernel, target); });

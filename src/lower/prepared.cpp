@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "graph/rewrite/mask.h"
 #include "graph/rewrite/rewrite.h"
+#include "graph/rewrite/signs.h"
 #include "graph/rewrite/stages.h"
 
 namespace ricci {
@@ -188,6 +189,17 @@ std::vector<CheckedRead> checked_reads(const Stage& stage) {
   return checks;
 }
 
+std::set<std::uint64_t> decays_in(const Graph& graph) {
+  std::set<std::uint64_t> hashes;
+  for (const Tensor& tensor : graph.tensors) {
+    if (!tensor.stage) continue;
+    visit(tensor.stage->body, [&](const Expr& expr) {
+      if (expr->is(Op::exp) && is_never_positive(graph, expr->operands[0])) hashes.insert(expr->hash);
+    });
+  }
+  return hashes;
+}
+
 bool tests_equality(const Graph& graph) {
   bool found = false;
   for (const Tensor& tensor : graph.tensors) {
@@ -255,7 +267,8 @@ Prepared prepare(const Graph& graph, const Rewrites& rewrites) {
   find_matrix_forms(rewritten, facts);
   count_waves(rewritten, facts);
   const bool has_test = tests_equality(rewritten);
-  return {std::move(rewritten), std::move(facts), has_test};
+  std::set<std::uint64_t> decays = decays_in(rewritten);
+  return {std::move(rewritten), std::move(facts), has_test, std::move(decays)};
 }
 
 }  // namespace ricci

@@ -1,4 +1,6 @@
 #pragma once
+#include <set>
+
 #include "graph/graph.h"
 #include "graph/rewrite/matrix_form.h"
 #include "graph/rewrite/one_pass.h"
@@ -50,6 +52,7 @@ struct Prepared {
   std::vector<Facts> facts;
   /// Of floats, as an extreme's gradient does. A value must then have the same bits wherever it is recomputed.
   bool tests_equality = false;
+  std::set<std::uint64_t> decays;  ///< The hashes of the exponentials whose argument is never positive.
 
   /// Throws if there is no such tensor.
   [[nodiscard]] TensorId find(std::string_view name) const;

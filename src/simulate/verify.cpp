@@ -30,6 +30,13 @@ void verify_types(const Compute& compute, const Kernel& kernel) {
   require(agree || op == Op::convert, "its types do not agree");
 }
 
+bool has_operation(const Target& target, Op op, DType type) {
+  if (op < Op::approx_exp2) return true;
+  if (op >= Op::min_of_three) return !target.is_gpu();
+  const bool suits_cpu = op == Op::approx_exp2 || op == Op::approx_rsqrt || op == Op::decay;
+  return type == DType::float32 && (target.is_gpu() ? op != Op::decay : suits_cpu);
+}
+
 void verify_access(std::span<const Register> values, const Buffer& buffer, const Kernel& kernel) {
   for (const Register value : values) {
     require(kernel.registers[value] == computed(buffer.dtype), "a register's type is not its buffer's");
@@ -75,10 +82,7 @@ void verify(const Statement& statement, const Kernel& kernel, const Target& targ
       [&](const Constant& it) { require(it.value.type == type(it.result), "its types do not agree"); },
       [&](const Compute& it) {
         verify_types(it, kernel);
-        require(
-            it.op < Op::approx_exp2 || ((target.is_gpu() || it.op == Op::approx_exp2 || it.op == Op::approx_rsqrt) &&
-                                        type(it.result) == DType::float32),
-            "the target has no such approximation");
+        require(has_operation(target, it.op, type(it.result)), "the target has no such approximation");
       },
       [&](const Test& it) { require(type(it.result) == DType::boolean, "its result is not a boolean"); },
       [&](const LetFromValue& it) { require(!is_float(type(it.value)), "its value is a float"); },

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <random>
 
 #include "emit/machine_test.h"
@@ -96,6 +97,42 @@ INSTANTIATE_TEST_SUITE_P(On, VectorMath,
 TEST_P(VectorMath, FloatsAreWithinTheLimits) { expect_within_limits(DType::float32); }
 
 TEST_P(VectorMath, DoublesAreWithinTheLimits) { expect_within_limits(DType::float64); }
+
+TEST_P(VectorMath, DecaysAreWithinTheLimitOfExp) {
+  constexpr int count = 1 << 15;
+  const HostTensor points = sample_points(count, DType::float32);
+  KernelBuilder k(target, count / threads, threads);
+  const Index own = k.block * threads + k.thread;
+  const Register size = k.compute(Op::abs, DType::float32, {k.load(k.input(points), own)});
+  for (const double rate : {-1.0, 1.0}) {
+    const Register x = rate < 0 ? size : k.compute(Op::negate, DType::float32, {size});
+    const Register factor = k.constant(rate * std::numbers::log2e);
+    k.store(k.output(count), own, k.compute(Op::decay, DType::float32, {x, factor}));
+  }
+  expect_as_simulated(k, [&](size_t, size_t at, double actual, double expected) {
+    const double ulps = 8 + 2 * std::abs(points[at]);
+    return expected == 0 ? actual >= 0 && actual < 0x1p-126
+                         : std::abs(actual - expected) <= std::ldexp(ulps, std::ilogb(expected) - 23);
+  });
+}
+
+TEST_P(VectorMath, ExtremesOfThreeKeepEveryNan) {
+  constexpr std::array values{-INFINITY, -1.0F, 2.0F, NAN};
+  constexpr int count = 64;
+  for (const DType type : {DType::float32, DType::float64}) {
+    KernelBuilder k(target, count / threads, threads);
+    const Index own = k.block * threads + k.thread;
+    std::vector<Register> operands;
+    for (const int period : {1, 4, 16}) {
+      HostTensor points = sample_points(count, type);
+      for (int at = 0; at < count; ++at) points.set(at, values[at / period % 4]);
+      operands.push_back(k.load(k.input(points), own));
+    }
+    for (const Op op : {Op::min_of_three, Op::max_of_three})
+      k.store(k.output(count, type), own, k.compute(op, type, operands));
+    expect_as_simulated(k);
+  }
+}
 
 TEST_P(VectorMath, RemaindersAreExact) {
   constexpr int count = 1 << 14;

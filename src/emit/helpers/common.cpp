@@ -22,6 +22,8 @@ constexpr Helper helpers[] = {
     {"max", real, "INLINE $T max_$T($T a, $T b) { return pick_$T((b > a) | (b != b), b, a); }"},
     {"min", always, "INLINE $T min_$T($T a, $T b) { return pick_$T(b < a, b, a); }"},
     {"max", always, "INLINE $T max_$T($T a, $T b) { return pick_$T(b > a, b, a); }"},
+    {"min_of_three", cpu, "#define $n_$T(a, b, c) min_$T(min_$T(a, b), c)"},
+    {"max_of_three", cpu, "#define $n_$T(a, b, c) max_$T(max_$T(a, b), c)"},
     {"abs", real | scalar, "#define abs_$T fabs$f"},
     {"abs", signed_integer, "INLINE $T abs_$T($T x) { return pick_$T(x < 0, ($T)-($U)x, x); }"},
     {"abs", always, "#define abs_$T(x) (x)"},

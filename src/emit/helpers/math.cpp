@@ -14,7 +14,7 @@ constexpr Helper helpers[] = {
      cpu | scalar, one_lane},
     {"sinpi cospi erfinv erfcinv normcdfinv", cpu | scalar, one_lane},
     {"exp10 log10 sinh cosh erf erfc normcdf lgamma", cpu | scalar | f32, one_lane},
-    {"atan2", cpu | scalar, one_lane_of_two},
+    {"atan2 decay", cpu | scalar, one_lane_of_two},
     {"pow hypot", cpu | scalar | f32, one_lane_of_two},
     {"approx_exp2 exp exp2 rsqrt", f32 | pair, "INLINE $T $n_$T($T x) { return ($T){$n_$S(x[0]), $n_$S(x[1])}; }"},
     // One step of Newton's method, which gives NaN just where the estimate is exact.
@@ -25,9 +25,8 @@ INLINE $T rsqrt_$T($T x) {
   const $T error = fma_$T(x * y, y, splat_$T(-1));
   return pick_$T(error == error, fma_$T(y * -0.5f, error, y), y);
 })"},
-    {"approx_rsqrt", avx512, "#define approx_rsqrt_$T rsqrt_$T"},
     // This estimate has 12 bits, so the step is of the second order. For 0 and infinity, a positive step keeps it.
-    {"approx_rsqrt", x86, R"(
+    {"approx_rsqrt", avx2, R"(
 INLINE $T approx_rsqrt_$T($T x) {
   $T y, error;
   __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(x));
@@ -35,7 +34,7 @@ INLINE $T approx_rsqrt_$T($T x) {
   return fma_$T(y * error, horner_$T(splat_$T(0.375f), error, -0.5f), y);
 })"},
     {"approx_rsqrt", cpu, "#define approx_rsqrt_$T rsqrt_$T"},
-    {"rsqrt", x86 | f32, R"(
+    {"rsqrt", avx2 | f32, R"(
 INLINE $T rsqrt_$T($T x) {
   const $I is_tiny = x < 0x1p-126f;
   const $T y = approx_rsqrt_$T(x);
@@ -62,16 +61,14 @@ INLINE $T scale_$T($T x, $T n) {
   const $U whole = ($U)(n + shifter_$T), half = whole >> 1, one = ($U)splat_$T(1);
   return x * ($T)((half << $m) + one) * ($T)(((whole - half) << $m) + one);
 })"},
-    // NaN passes through.
-    {"clamp", x86, R"(
-INLINE $T clamp_$T($T x, $S low, $S high) {
-  __asm__("vmin$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(high)));
-  __asm__("vmax$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(low)));
-  return x;
-})"},
-    {"clamp", simd, R"(
-INLINE $T clamp_$T($T x, $S low, $S high) { return pick_$T(x > high, splat_$T(high), pick_$T(x < low, splat_$T(low), x)); })"},
-    {"limit", simd, "#define limit_$T(x, bound) clamp_$T(x, -(bound), bound)"},
+    // NaN passes through these.
+    {"at_least", x86, R"(
+INLINE $T $n_$T($T x, $S bound) { __asm__("vmax$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(bound))); return x; })"},
+    {"at_most", x86, R"(
+INLINE $T $n_$T($T x, $S bound) { __asm__("vmin$p %1, %2, %0" : "=v"(x) : "v"(x), "v"(splat_$T(bound))); return x; })"},
+    {"at_least", simd, "INLINE $T $n_$T($T x, $S bound) { return pick_$T(x < bound, splat_$T(bound), x); }"},
+    {"at_most", simd, "INLINE $T $n_$T($T x, $S bound) { return pick_$T(x > bound, splat_$T(bound), x); }"},
+    {"limit", simd, "#define limit_$T(x, bound) at_least_$T(at_most_$T(x, bound), -(bound))"},
 
     {"exp2_fraction", simd, R"(
 INLINE $T exp2_fraction_$T($T x) {
@@ -102,9 +99,20 @@ INLINE $T approx_exp2_$T($T x) {
 })"},
     {"approx_exp2", simd, R"(
 INLINE $T approx_exp2_$T($T x) {
-  x = clamp_$T(x, -127, 128);
+  x = at_least_$T(at_most_$T(x, 128), -127);
   const $T n = floor_$T(x);
   return exp2_fraction_$T(x - n) * ($T)(($U)(n + (shifter_$T + 127)) << 23);
+})"},
+    {"decay", avx512, "#define decay_$T(x, rate) approx_exp2_$T((x) * (rate))"},
+    {"decay", pair, R"(
+INLINE $T decay_$T($T x, $T rate) { return ($T){decay_$S(x[0], rate[0]), decay_$S(x[1], rate[1])}; })"},
+    // Nothing overflows, so the nearest power will do. The rate needs no multiplication of its own.
+    {"decay", simd, R"(
+INLINE $T decay_$T($T x, $T rate) {
+  x = rate[0] > 0 ? at_least_$T(x, -127 / rate[0]) : at_most_$T(x, -127 / rate[0]);
+  const $T biased = fma_$T(x, rate, shifter_$T + 127), power = ($T)(($U)biased << 23);
+  const $T fraction = fma_$T(x, rate, (shifter_$T + 127) - biased);
+  return power * polynomial_$T(fraction, 0.0013264727f, 0.009671513f, 0.055507336f, 0.24022242f, 0.693147f, 1);
 })"},
     {"exp", simd | f32, "#define exp_$T(x) approx_exp2_$T((x) * 1.44269504f)"},
     // (exp(r) - 1) / r, for what is left of x without n times log(2).

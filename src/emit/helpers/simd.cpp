@@ -130,6 +130,15 @@ INLINE $T $n_$T($T a, $T b) {
   __asm__("v$n$p %2, %1, %0" : "=v"(extreme) : "v"(b), "v"(a));
   return ($T)(($I)extreme | (b != b));
 })"},
+    {"min_of_three", avx2, R"(INLINE $T $n_$T($T a, $T b, $T c) { return of_three_$T("vmin$p"); })"},
+    {"max_of_three", avx2, R"(INLINE $T $n_$T($T a, $T b, $T c) { return of_three_$T("vmax$p"); })"},
+    {"of_three", avx2, R"(
+#define of_three_$T(instruction) ({ \
+  $T extreme, unordered; \
+  __asm__("vcmpunord$p %2, %1, %0" : "=x"(unordered) : "x"(b), "x"(c)); \
+  __asm__(instruction " %1, %2, %0" : "=x"(extreme) : "x"(b), "x"(c)); \
+  __asm__(instruction " %1, %2, %0" : "=x"(extreme) : "x"(a), "x"(extreme)); \
+  ($T)(($I)extreme | ($I)unordered); }))"},
     {"min max", neon | real, R"(
 INLINE $T $n_$T($T a, $T b) { __asm__("f$n %0.$v, %1.$v, %2.$v" : "=w"(a) : "w"(a), "w"(b)); return a; })"},
     {"fmin", simd, "INLINE $T fmin_$T($T a, $T b) { return pick_$T((b < a) | (a != a), b, a); }"},

@@ -20,12 +20,31 @@ bool depends_on(const Graph& graph, const Expr& expr, TensorId source) {
   return pending.contains(source);
 }
 
+/// If `difference` takes a maximum off one of its own terms, that term as the maximum has it.
+std::optional<Expr> term_below_maximum(const Graph& graph, const Expr& difference) {
+  const Expr& shift = difference->operands[1];
+  const auto subscripts = shift->is_read() && shift->outside == Outside::never ? index_subscripts(shift) : std::nullopt;
+  if (!subscripts || !graph[shift->tensor].stage) return std::nullopt;
+  const Stage& top = *graph[shift->tensor].stage;
+  if (top.reducer != Reducer::max || top.scatter) return std::nullopt;
+  const Expr term = substitute(top.body, top.axes, *subscripts);
+  return look_through(graph, term) == look_through(graph, difference->operands[0]) ? std::optional(term) : std::nullopt;
+}
+
+}  // namespace
+
 Expr look_through(const Graph& graph, Expr expr) {
   while (const auto definition = definition_of(graph, expr)) expr = *definition;
   return expr;
 }
 
-}  // namespace
+bool is_below_its_maximum(const Graph& graph, const Expr& difference) {
+  const std::optional<Expr> term = term_below_maximum(graph, difference);
+  if (!term) return false;
+  // Over an axis that the term ignores, the maximum might have no terms at all.
+  const std::vector<Index>& axes = graph[difference->operands[1]->tensor].stage->reduce_axes;
+  return mentioned(*term, axes).size() == axes.size();
+}
 
 Scaled without_scale(const Graph& graph, const Expr& expr) {
   const Expr defined = look_through(graph, expr);
@@ -80,19 +99,14 @@ std::optional<ShiftedSum> as_shifted_sum(const Graph& graph, TensorId id) {
     const Expr shifted = look_through(graph, factors[at]->operands[0]);
     if (!shifted->is(Op::subtract)) continue;
     const Expr shift = shifted->operands[1];
-    const auto subscripts =
-        shift->is_read() && shift->outside == Outside::never ? index_subscripts(shift) : std::nullopt;
-    if (!subscripts || !graph[shift->tensor].stage || mentions_any(shift, sum->reduce_axes)) continue;
-
-    const Stage& top = *graph[shift->tensor].stage;
-    if (top.reducer != Reducer::max || top.reduce_axes != sum->reduce_axes) continue;
-    const Expr score = substitute(top.body, top.axes, *subscripts);
-    if (look_through(graph, score) != look_through(graph, shifted->operands[0])) continue;
+    const std::optional<Expr> score = term_below_maximum(graph, shifted);
+    if (!score || mentions_any(shift, sum->reduce_axes) || graph[shift->tensor].stage->reduce_axes != sum->reduce_axes)
+      continue;
 
     factors.erase(factors.begin() + at);
     const auto weight = factors.empty() ? std::nullopt : std::optional(product_of(factors));
     if (weight && depends_on(graph, *weight, shift->tensor)) return std::nullopt;
-    const Scaled scaled = without_scale(graph, score);
+    const Scaled scaled = without_scale(graph, *score);
     return ShiftedSum{shift->tensor, scaled.rest, scaled.scale, weight};
   }
   return std::nullopt;

@@ -3,6 +3,12 @@
 
 namespace ricci {
 
+/// `expr`, or the definition of the element-wise stage that it reads, and so on.
+[[nodiscard]] Expr look_through(const Graph& graph, Expr expr);
+
+/// For a subtraction: whether it takes a maximum off one of that maximum's own terms.
+[[nodiscard]] bool is_below_its_maximum(const Graph& graph, const Expr& difference);
+
 /// A sum of the form
 ///
 ///     Top(i)  max=! scale * score(i,j)

@@ -122,6 +122,7 @@ Sign Dataflow::sign_of(Op op, const std::vector<Value>& operands) const {
     case Op::fmax: return op == Op::max ? std::max(sign(0), sign(1)) : std::min(sign(0), sign(1));
     case Op::abs:
     case Op::exp:
+    case Op::decay:
     case Op::approx_exp2: return Sign::not_negative;
     default: return Sign::any;
   }

@@ -88,6 +88,7 @@ Value Evaluator::evaluate(const Expr& expr, const StagePoint& frame) {
     }
     if (expr->is(Op::divide) && is_sum_of_shares(builder, expr->operands[1]))
       return builder.math.divide_by_moderate(operands[0], operands[1]);
+    if (expr->is(Op::exp) && builder.prepared.decays.contains(expr->hash)) return builder.math.decay(operands[0]);
     return builder.math.apply(expr->op, expr->type, std::move(operands));
   });
 }

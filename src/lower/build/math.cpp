@@ -34,6 +34,28 @@ Value Math::apply(Op op, DType type, std::vector<Value> operands) {
 
 Value Math::exp(Value x, double scale) {
   if (flow_[x].type != DType::float32) return flow_.apply(Op::exp, {times(x, scale)});
+  const auto [rest, rate] = as_doublings(x, scale);
+  return flow_.apply(Op::approx_exp2, {times(rest, rate)});
+}
+
+Value Math::decay(Value x, double scale) {
+  // It rounds otherwise than `exp`, which a test for equality might see.
+  if (is_gpu_ || flow_[x].type != DType::float32 || !flow_.folds_builtins) return exp(x, scale);
+  const auto [rest, rate] = as_doublings(x, scale);
+  return flow_.apply(Op::decay, {rest, flow_.real(rate)});
+}
+
+Value Math::extreme(Op op, Value left, Value right) {
+  if (is_gpu_ || !is_float(flow_[left].type) || (!flow_.is(left, op) && !flow_.is(right, op)))
+    return flow_.apply(op, {left, right});
+  // Two links share one test for NaN.
+  const bool joins_left = flow_.is(left, op);
+  std::vector<Value> operands = flow_[joins_left ? left : right].operands;
+  operands.insert(joins_left ? operands.end() : operands.begin(), joins_left ? right : left);
+  return flow_.apply(op == Op::min ? Op::min_of_three : Op::max_of_three, std::move(operands));
+}
+
+std::pair<Value, double> Math::as_doublings(Value x, double scale) const {
   for (bool peeled = true; std::exchange(peeled, false);) {  // One multiplication serves all the constant factors.
     const std::vector<Value>& operands = flow_[x].operands;
     if (flow_.is(x, Op::negate)) {
@@ -47,7 +69,7 @@ Value Math::exp(Value x, double scale) {
         std::tie(x, scale, peeled) = std::tuple(operands[1 - side], scale * factor, true);
     }
   }
-  return flow_.apply(Op::approx_exp2, {times(x, scale * std::numbers::log2e)});
+  return {x, scale * std::numbers::log2e};
 }
 
 Value Math::times(Value x, double factor) { return flow_.apply(Op::multiply, {x, flow_.real(factor, flow_[x].type)}); }

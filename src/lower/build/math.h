@@ -18,8 +18,14 @@ class Math {
   Value divide_by_moderate(Value dividend, Value divisor);
   /// `exp(scale * x)`.
   Value exp(Value x, double scale = 1);
+  /// The same, where `scale * x` is not positive.
+  Value decay(Value x, double scale = 1);
+  /// `Op::min` or `Op::max`, as a link in a chain of them.
+  Value extreme(Op op, Value left, Value right);
 
  private:
+  /// A value and a constant, whose product is `scale * x` in powers of two.
+  [[nodiscard]] std::pair<Value, double> as_doublings(Value x, double scale) const;
   Value times(Value x, double factor);
   Value divide(Value dividend, Value divisor);
   /// `pow(x, halves / 2)` for an odd number of halves.

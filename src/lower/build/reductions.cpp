@@ -300,7 +300,7 @@ Reductions::Running Reductions::run_extreme(std::span<const ScopeId> loops, Redu
   const Op op = merge_op(reducer);
   const auto [before, is_new] = flow_.carry(mix(extreme, static_cast<std::uint64_t>(op)), loops,
                                             flow_.constant(identity_of(reducer, flow_[extreme].type)));
-  const Value after = flow_.apply(op, {before, extreme});
+  const Value after = builder_.math.extreme(op, before, extreme);
   if (is_new) flow_.set_next(before, after);
   return {before, after, flow_.result_of(before, loops)};
 }
@@ -310,7 +310,7 @@ Value Reductions::extreme_of(Reducer reducer, const Expr& formula, std::span<con
   Value extreme = identity;
   for (const auto& [frame, is_inside] : terms) {
     const Value term = flow_.select(is_inside, evaluator_.evaluate(formula, frame), identity);
-    extreme = extreme == identity ? term : flow_.apply(merge_op(reducer), {extreme, term});
+    extreme = extreme == identity ? term : builder_.math.extreme(merge_op(reducer), extreme, term);
   }
   return extreme;
 }
@@ -348,7 +348,7 @@ Value Reductions::add_runs(const ReductionLoops& loops, std::uint64_t name, Valu
 Value Reductions::shifted_exp(Value x, Value extreme, double scale) {
   const DType type = flow_[x].type;
   const Value finite = flow_.apply(Op::max, {extreme, flow_.real(type == DType::float64 ? -DBL_MAX : -FLT_MAX, type)});
-  return builder_.math.exp(flow_.apply(Op::subtract, {x, finite}), scale);
+  return builder_.math.decay(flow_.apply(Op::subtract, {x, finite}), scale);
 }
 
 /// Whether `value` is the extreme of some values that it is one of. NaN beats everything.

@@ -26,6 +26,8 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::max:
     case Op::fmin:
     case Op::fmax: return {{.vectors = is_float(type) ? 2.5 : 1}, 4};
+    case Op::min_of_three:
+    case Op::max_of_three: return {{.vectors = 3.5}, 5};
     case Op::divide:
     case Op::modulo:
       return is_float(type) ? Cost{{.vectors = 1, .stalls = 5 * twice}, 13}
@@ -34,6 +36,7 @@ Cost cost_of(Op op, DType type, int lanes) {
     case Op::sqrt: return {{.vectors = 1, .stalls = 10 * twice}, 18};
     case Op::approx_rsqrt:
     case Op::rsqrt: return {{.multiplies = 4, .vectors = 3, .stalls = 25 * (twice - 1)}, 22};
+    case Op::decay: return {{.multiplies = 5, .vectors = 2}, 28};
     case Op::approx_exp2: return {{.multiplies = 5, .vectors = 3}, 28};
     case Op::exp:
     case Op::exp2: return {{.multiplies = 6 * twice, .vectors = 3 * twice}, 32 * twice};
@@ -87,7 +90,7 @@ Cost cost_of(Op op, DType type, int lanes) {
   return {{.scalars = 4, .stalls = 30.0 * lanes}, 30};
 }
 
-constexpr std::array exponentials{Op::approx_exp2, Op::exp, Op::exp2, Op::sigmoid};
+constexpr std::array exponentials{Op::decay, Op::approx_exp2, Op::exp, Op::exp2, Op::sigmoid};
 
 /// What sets one kind of core apart.
 struct Core {
