@@ -37,6 +37,24 @@ TEST(UntunedForCpu, AStencilOfAnySizeIsFused) {
   EXPECT_EQ(plan.kernels.size(), 1);
 }
 
+TEST(UntunedForCpu, ALargeProductIsBlockedInPiecesThatDivideItsSum) {
+  const Graph graph = graph_of("def f(float(M,K) A, float(K,N) B) -> (C) { C(m,n) +=! A(m,k) * B(k,n) }",
+                               {{{3072, 2048}}, {{2048, 4096}}});
+  const Nest nest = choose_schedule(graph, parse_target("cpu:avx2")).kernels.at(0).leader;
+  EXPECT_GT(nest.split_of("k").tile(), 1);
+  EXPECT_EQ(2048 % nest.split_of("k").tile(), 0);
+}
+
+TEST(UntunedForCpu, SpecialCasesOfMathTakeTheShortWay) {
+  const auto source = [](const std::string& value) {
+    return emit(untuned("def f(float(N) X) -> (Y) { Y(i) = " + value + " }", {{{4096}}}, "cpu:avx2"));
+  };
+  EXPECT_THAT(source("exp(-X(i) * X(i))"), HasSubstr("decay"));
+  EXPECT_THAT(source("exp(-X(i))"), Not(HasSubstr("decay")));
+  EXPECT_THAT(source("rsqrt(X(i) * X(i) + 1)"), Not(HasSubstr("is_tiny")));
+  EXPECT_THAT(source("rsqrt(X(i) + 1)"), HasSubstr("is_tiny"));
+}
+
 TEST(UntunedForCpu, DoublesTakeHalfAsManyLanes) {
   const Plan plan = untuned("def f(double(N) X) -> (Y) { Y(i) = exp(X(i)) }", {{{1 << 20}, DType::float64}});
   EXPECT_EQ(plan.kernels.front().threads(), 8);
