@@ -16,15 +16,16 @@ constexpr Helper helpers[] = {
     {"pick", simd, "INLINE $T pick_$T($I mask, $T a, $T b) { return ($T)((mask & ($I)a) | (~mask & ($I)b)); }"},
     {"halves", simd, "typedef union { $T whole; $D half[2]; } halves_$T;"},
 
-    {"mask_bits", avx512, "#define mask_bits_$T(mask) __builtin_ia32_cvtd2mask$B(mask)"},
+    // A lane of 64 bits gives two.
+    {"mask_bits", avx512,
+     "#define mask_bits_$T(mask) __builtin_ia32_cvtd2mask$B((int __attribute__((vector_size($B / 8))))(mask))"},
     {"mask_bits", simd, R"(
 INLINE unsigned mask_bits_$T($T mask) {
   unsigned bits = 0;
   EACH_LANE($N) bits |= mask[lane] & 1 << lane;
   return bits;
 })"},
-    {"any", avx512 | word,
-     "#define any_$T(mask) (__builtin_ia32_cvtd2mask$B((int __attribute__((vector_size($B / 8))))(mask)) != 0)"},
+    {"any", avx512 | word, "#define any_$T(mask) (mask_bits_$T(mask) != 0)"},
     {"any", x86 | word,
      R"(INLINE int any_$T($T mask) { int bits; __asm__("vmovmskps %1, %0" : "=r"(bits) : "x"(mask)); return bits; })"},
     {"any", split, "INLINE int any_$T($T mask) { const halves_$T x = {mask}; return any_$D(x.half[0] | x.half[1]); }"},

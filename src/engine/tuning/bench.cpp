@@ -99,16 +99,16 @@ Trial Bench::check_and_time(const Steps& steps, double best_seconds) {
 
 Trial Bench::time_beside_pacer(const Steps& steps, const QueueMemory& workspace, const Samples& first,
                                double best_seconds) {
+  const int runs = runs_in_a_turn(pacer_->seconds);
+  constexpr int most_turns = 8;
   constexpr double enough_seconds = 0.25;
   const bool is_first_enough = first.total() > enough_seconds;
   Samples own = is_first_enough ? first : Samples(steps.list.size());
   Samples paces(pacer_->steps.list.size());
   const auto scale = [&] { return pacer_->seconds / paces.total(); };
-  constexpr int most_turns = 8;
   for (int turn = 1; turn <= most_turns; ++turn) {
-    stopwatch_.sample(paces, runs_in_a_turn(pacer_->seconds), pacer_->steps, addresses(workspace));
-    if (is_first_enough) break;
-    stopwatch_.sample(own, runs_in_a_turn(pacer_->seconds), steps, addresses(workspace));
+    stopwatch_.sample(paces, runs, pacer_->steps, addresses(workspace));
+    if (!is_first_enough) stopwatch_.sample(own, runs, steps, addresses(workspace));
     const bool has_lost = own.total() * scale() > (1 + 0.2 / turn) * best_seconds;
     if (has_lost || turn * own.total() > enough_seconds) break;
   }
