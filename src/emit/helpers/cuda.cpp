@@ -24,6 +24,24 @@ INLINE $T $n_$T($T a, $T b) { asm("$n.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "
      R"(INLINE $T $n_$T($T x) { asm("$o.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; })"},
     {"approx_tanh", cuda, R"(INLINE $T $n_$T($T x) { asm("tanh.approx.f32 %0, %0;" : "+f"(x)); return x; })"},
 
+    // CUDA's Bessel functions round their phase, which shows far from 0. This is Hankel's expansion, for x over 100.
+    {"far_bessel", cuda | f64, R"(
+OUTLINE $T far_bessel_$T($T x, int order, int quarters_behind) {
+  $T along = cos(x) + sin(x), across = sin(x) - cos(x), term = rsqrt(M_PI) * rsqrt(x), sum = 0;
+  for (int k = quarters_behind - 4; k < 10; ++k) {
+    const $T turned = -across;
+    if (k >= 0) sum += term * along, term *= (4 * order - (2 * k + 1) * (2 * k + 1)) / (8 * (k + 1) * x);
+    across = along, along = turned;
+  }
+  return sum;
+})"},
+    {"is_far", cuda | f64, "#define is_far_$T(x) ((x) > 100 && (x) < INFINITY)"},
+    {"j0", cuda | f64, "INLINE $T j0_$T($T x) { return is_far_$T(fabs(x)) ? far_bessel_$T(fabs(x), 0, 0) : j0(x); }"},
+    {"j1", cuda | f64, R"(
+INLINE $T j1_$T($T x) { return is_far_$T(fabs(x)) ? copysign(1.0, x) * far_bessel_$T(fabs(x), 1, 1) : j1(x); })"},
+    {"y0", cuda | f64, "INLINE $T y0_$T($T x) { return is_far_$T(x) ? far_bessel_$T(x, 0, 1) : y0(x); }"},
+    {"y1", cuda | f64, "INLINE $T y1_$T($T x) { return is_far_$T(x) ? far_bessel_$T(x, 1, 2) : y1(x); }"},
+
     {"from_half", cuda,
      R"(INLINE $T $n_$T(u16 bits) { $T x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; })"},
     {"to_half", cuda,
