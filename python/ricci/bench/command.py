@@ -14,7 +14,7 @@ from pathlib import Path
 
 import ricci
 from ricci.bench.report import layout, progress, read_rows, report
-from ricci.bench.task import PEER_PACKAGES, RICCI_VARIANTS, Row, Task, key_of
+from ricci.bench.task import PEER_PACKAGES, RACE, RICCI_VARIANTS, Row, Task, key_of
 from ricci.bench.workers import run_tasks
 from ricci.bench.workload import Workload, load_workloads, select
 
@@ -72,6 +72,8 @@ def _plan(options: Namespace, workloads: list[Workload]) -> list[Task]:
         if options.tune:
             tasks.append(replace(task, variant="tuned", tune_seconds=options.tune))
         tasks += [replace(task, variant=peer) for peer in peers or []]
+        if peers and device == "cpu":
+            tasks.append(replace(task, variant=RACE))
     if not tasks:
         raise ricci.Error("these options leave nothing to measure")
     return tasks
@@ -84,9 +86,14 @@ class _Run:
         self._lock = threading.Lock()
 
     def record(self, task: Task, found: Row) -> None:
-        if "us" not in found and "failed" not in found:
-            return
-        row = task.row() | found
+        if "times" in found:
+            latest = {row["variant"]: row for row in self.rows if row["workload"] == task.name}
+            for variant, us in found["times"].items():
+                self._add(latest[variant] | {"us": us})
+        elif "us" in found or "failed" in found:
+            self._add(task.row() | found)
+
+    def _add(self, row: Row) -> None:
         with self._lock:
             self.rows.append(row)
             if self.options.out:

@@ -1,6 +1,7 @@
 """Checks and times one task, in a worker process."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -12,10 +13,11 @@ from torch import Tensor
 import ricci
 from ricci.bench import peers
 from ricci.bench.check import GradientProblem, Problem, junk
-from ricci.bench.task import PEER_PACKAGES, Row, Task
-from ricci.bench.timing import time_call
+from ricci.bench.task import PEER_PACKAGES, RACE, Row, Task
+from ricci.bench.timing import time_call, time_in_turns
 from ricci.bench.workers import DeviceLost, device_turn
 
+RACE_REACH = 2.5  # A peer that takes this many times as long as the best framework cannot win.
 # A peer is held only to computing the same formula, in whatever way its inputs' type rounds.
 PEER_LIMIT = 1e-3
 PEER_16_BIT_LIMIT = 5e-2
@@ -73,6 +75,17 @@ def _timing(task: Task, call: peers.Call, scratch_bytes: int = 0) -> Row:
     return row
 
 
+@lru_cache(maxsize=1)
+def _entrants(_: str) -> dict[str, tuple[float, peers.Call]]:
+    """The variants of one workload that have passed, each with its time."""
+    return {}
+
+
+def _enter(task: Task, row: Row, call: peers.Call) -> None:
+    if task.device == "cpu" and "failed" not in row:
+        _entrants(task.name)[task.variant] = row["us"], call
+
+
 def _measure_ricci(task: Task, row: Row) -> None:
     with _watching(task.device):
         problem = _shared_problem(replace(task, variant="", schedule=None, tune_seconds=0))
@@ -96,6 +109,7 @@ def _measure_ricci(task: Task, row: Row) -> None:
             row["failed"] = verdict.fault
         torch.cuda.empty_cache()  # The check took a lot, and Ricci's scratch space is not PyTorch's.
         row.update(_timing(task, call, row["scratch_bytes"]))
+        _enter(task, row, call)
 
 
 class _Turns:
@@ -160,14 +174,29 @@ def _measure_peer(task: Task, row: Row) -> None:
         for number, call in enumerate(peers.CALLS[task.variant](problem)):
             whole = partial(problem.gradients, call) if isinstance(problem, GradientProblem) else call
             try:
-                forms.append(_measure_form(task, problem, whole) | {"form": number})
+                forms.append((_measure_form(task, problem, whole) | {"form": number}, whole))
             except Exception as error:  # Another form may still work.
                 failure = error
         if forms:
-            row.update(min(forms, key=lambda form: form["us"]))
+            fastest, its_call = min(forms, key=lambda form: form[0]["us"])
+            row.update(fastest)
+            _enter(task, row, its_call)
         elif failure:
             raise failure
 
 
+def _race(task: Task, row: Row) -> None:
+    entrants = _entrants(task.name)
+    frameworks = [us for variant, (us, _) in entrants.items() if variant in PEER_PACKAGES and variant != "halide"]
+    limit = RACE_REACH * min(frameworks, default=math.inf)
+    calls = {variant: call for variant, (us, call) in entrants.items() if us < limit or variant not in PEER_PACKAGES}
+    row["times"] = dict(zip(calls, time_in_turns(list(calls.values())), strict=True))
+
+
 def measure(task: Task, row: Row) -> None:
-    (_measure_peer if task.variant in PEER_PACKAGES else _measure_ricci)(task, row)
+    if task.variant == RACE:
+        _race(task, row)
+    elif task.variant in PEER_PACKAGES:
+        _measure_peer(task, row)
+    else:
+        _measure_ricci(task, row)

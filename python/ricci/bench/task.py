@@ -18,6 +18,8 @@ PEER_PACKAGES = {
     "halide": "halide",
 }
 
+RACE = "race"  # In place of a variant: times those of a workload again, in turns.
+
 Row = dict[str, Any]  # One line of a results file.
 
 

@@ -3,7 +3,7 @@
 import statistics
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -15,6 +15,8 @@ CALLS = 9
 TRACE_ATTEMPTS = 3
 CPU_SECONDS = 0.3
 CPU_LONGEST_SECONDS = 1.5
+TURNS = 9
+TURN_SECONDS = 0.1
 
 warnings.filterwarnings("ignore", ".*Profiler clears events")  # Each trace here is a single cycle.
 
@@ -28,7 +30,15 @@ class Timing:
 
 
 def time_call(call: Callable[[], object], device: str) -> Timing:
-    return _wall_time(call) if device == "cpu" else _busy_time(call)
+    return _wall_time(call, CPU_SECONDS, CPU_LONGEST_SECONDS) if device == "cpu" else _busy_time(call)
+
+
+def time_in_turns(calls: Sequence[Callable[[], object]]) -> list[float]:
+    """Microseconds on a CPU, whose speed drifts: each call's median over turns that they all take."""
+    for call in calls:
+        call()
+    turns = [[_wall_time(call, TURN_SECONDS, TURN_SECONDS).us for call in calls] for _ in range(TURNS)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)]
 
 
 def covered(intervals: list[Interval]) -> float:
@@ -40,10 +50,10 @@ def covered(intervals: list[Interval]) -> float:
     return total
 
 
-def _wall_time(call: Callable[[], object]) -> Timing:
+def _wall_time(call: Callable[[], object], least: float, most: float) -> Timing:
     seconds: list[float] = []
     total = 0.0
-    while total < (CPU_LONGEST_SECONDS if len(seconds) < CALLS else CPU_SECONDS):
+    while total < (most if len(seconds) < CALLS else least):
         start = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - start)
