@@ -58,6 +58,15 @@ TEST(Guards, TheBlocksOfAClusterAgreeOnWhetherTheyAreAtAnEdge) {
   EXPECT_EQ(lowered.plan.kernels[0].cluster_size, 3);
 }
 
+TEST(Guards, TheBlocksOfAClusterTakeTheSameStepsUnderAMask) {
+  constexpr std::string_view masked = R"(def masked(float(I,K) X, float(J,K) W) -> Y {
+    Dot(i,j) +=! X(i,k) * W(j,k)
+    Y(i) max=! j <= i ? Dot(i,j) : -inf
+  })";
+  const Lowered lowered(masked, {floats({12, 8}), floats({12, 8})}, "\nkernel Y\naxis j: cluster 2\naxis k: cluster 2");
+  EXPECT_EQ(lowered.plan.kernels[0].cluster_size, 4);
+}
+
 TEST(Guards, ATestThatHoldsInOnePeeledLoopMayFailInTheNext) {
   constexpr std::string_view inside = R"(def inside(float(I,J) X) -> Y {
     Y(i,j) = X(i,j)

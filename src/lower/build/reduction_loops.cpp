@@ -113,7 +113,13 @@ std::vector<ReductionTerm> ReductionLoops::terms_at(TensorId id, const Point& po
 
 void ReductionLoops::include_steps(std::span<const ReductionTerm> terms, std::span<const Index> live) {
   For& loop = *flow_.scopes[loops_.front()].loop;
-  const LeafFilter varies = [&](const Atom& leaf) { return !flow_.is_fixed_in(leaf, loops_.front()); };
+  // The blocks of a cluster may meet inside the loop, so they take the same steps too.
+  const LeafFilter varies = [&](const Atom& leaf) {
+    return !flow_.is_fixed_in(leaf, loops_.front()) ||
+           std::ranges::any_of(evaluator_.nest.digits, [&](const Digit& digit) {
+             return digit.level == Level::cluster && digit.variable.atom()->hash == leaf.hash;
+           });
+  };
   StepRange range{0, loop.counter.extent()};
   for (const Index& test : terms.empty() ? std::span<const Index>() : live) {
     Index loosest = evaluator_.locate(test, terms.front().frame);
