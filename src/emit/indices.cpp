@@ -122,8 +122,16 @@ Value Indices::atom(const Term& term) {
     const Index whole = Index::sum({{1, term.atom}});
     const Type result = type_of(whole, lanes_of(whole));
     const Type type = fits_32_bits(atom.left) && fits_32_bits(atom.right) ? result : result.of(DType::int64);
-    const Value left = convert(value(atom.left), type);
-    return out_.name("i", convert(combine(atom, left, convert(value(atom.right), type)), result));
+    const auto operand = [&](const Index& index) {
+      // The helper is safe inside a minimum or maximum; see its definition for CUDA.
+      const bool is_extreme = atom.kind == Atom::Kind::min || atom.kind == Atom::Kind::max;
+      const bool is_negation =
+          index.offset() == 0 && index.terms().size() == 1 && index.terms().front().coefficient == -1;
+      return is_extreme && is_negation ? call("negate", type, {convert(value(-index), type)})
+                                       : convert(value(index), type);
+    };
+    const Value left = operand(atom.left);
+    return out_.name("i", convert(combine(atom, left, operand(atom.right)), result));
   });
 }
 

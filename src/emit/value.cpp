@@ -67,8 +67,7 @@ Value apply_to_like(Op op, std::span<const Value> operands) {
     case Op::subtract: return arithmetic(first, "-", last);
     case Op::multiply: return arithmetic(first, "*", last);
     case Op::divide: return real ? infix(first, "/", last) : call("divide", first.type, operands);
-    case Op::negate:
-      return real ? Value{"-" + first.grouped(), first.type} : arithmetic(convert(literal({}), first.type), "-", first);
+    case Op::negate: return real ? Value{"-" + first.grouped(), first.type} : call("negate", first.type, operands);
     case Op::less: return compare(first, "<", last);
     case Op::less_equal: return compare(first, "<=", last);
     case Op::equal: return compare(first, "==", last);

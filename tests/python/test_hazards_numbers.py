@@ -175,3 +175,11 @@ def test_functions_that_look_alike_do_not_share_kernels(run):
     divide = "def f(float(N) A, float s) -> (B) { B(i) = A(i) / s }"
     assert [run(divide, f32([1]), zero) for zero in (0.0, -0.0)] == [inf, -inf]
     assert [run("sum", np.array([1, 2], dtype)) for dtype in (np.float16, bfloat16)] == [3, 3]
+
+
+@pytest.mark.parametrize("negated", ["-{}", "0 - {}", "{} * -1"])
+def test_nested_integer_extremes_keep_their_negations(run, negated):
+    a, b, c, d = (negated.format(f"X(i,{column})") for column in range(4))
+    program = f"def f(int32(N,K) X) -> (Y, A) {{ A(i) = {a}  Y(i) = max(max(max({a}, {b}), {c}), {d}) }}"
+    x = i32([[4, 1, 2, 3], [1, 4, 2, 3], [4, 2, 1, 3], [4, 3, 2, 1]])
+    same(run(program, x)[0], [-1] * 4)

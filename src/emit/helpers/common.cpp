@@ -18,6 +18,7 @@ constexpr Helper helpers[] = {
     {"add", always, "#define add_$T(a, b) (($T)((u64)(a) + (u64)(b)))"},
     {"multiply", real, "#define multiply_$T(a, b) ((a) * (b))"},
     {"multiply", always, "#define multiply_$T(a, b) (($T)((u64)(a) * (u64)(b)))"},
+    {"negate", integer, "#define negate_$T(x) (($T)-($A)(x))"},
     {"min", real, "INLINE $T min_$T($T a, $T b) { return pick_$T((b < a) | (b != b), b, a); }"},
     {"max", real, "INLINE $T max_$T($T a, $T b) { return pick_$T((b > a) | (b != b), b, a); }"},
     {"min", always, "INLINE $T min_$T($T a, $T b) { return pick_$T(b < a, b, a); }"},
@@ -25,7 +26,7 @@ constexpr Helper helpers[] = {
     {"min_of_three", cpu, "#define $n_$T(a, b, c) min_$T(min_$T(a, b), c)"},
     {"max_of_three", cpu, "#define $n_$T(a, b, c) max_$T(max_$T(a, b), c)"},
     {"abs", real | scalar, "#define abs_$T fabs$f"},
-    {"abs", signed_integer, "INLINE $T abs_$T($T x) { return pick_$T(x < 0, ($T)-($U)x, x); }"},
+    {"abs", signed_integer, "INLINE $T abs_$T($T x) { return pick_$T(x < 0, negate_$T(x), x); }"},
     {"abs", always, "#define abs_$T(x) (x)"},
     {"sigmoid", real, "INLINE $T sigmoid_$T($T x) { return 1 / (1 + exp_$T(-x)); }"},
 

@@ -17,6 +17,14 @@ constexpr Helper helpers[] = {
 
     {"min max", sm80 | f32, R"(
 INLINE $T $n_$T($T a, $T b) { asm("$n.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b)); return a; })"},
+    // Before CUDA 13.5, ptxas can lose a plain negation when it fuses two integer minima or maxima.
+    {"negate", cuda | integer, R"(
+INLINE $T negate_$T($T x) {
+  if (sizeof x == 8) return ($T)-($A)x;
+  int negated = (int)x;
+  asm("not.b32 %0, %0; add.s32 %0, %0, 1;" : "+r"(negated));
+  return ($T)negated;
+})"},
     {"approx_exp2", cuda, R"(INLINE $T $n_$T($T x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; })"},
     {"approx_log2", cuda, R"(INLINE $T $n_$T($T x) { asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; })"},
     {"approx_reciprocal", cuda, R"(INLINE $T $n_$T($T x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; })"},

@@ -76,6 +76,7 @@ std::optional<Value> Dataflow::simplify(Op op, DType type, const std::vector<Val
   if (op == Op::convert && nodes[operands[0]].type == type) return operands[0];
   if (op == Op::select && operands[1] == operands[2]) return operands[1];
   if (op == Op::negate && is(operands[0], Op::negate)) return nodes[operands[0]].operands[0];
+  if (const auto negated = negated_integer(op, type, operands)) return apply(Op::negate, {*negated});
   if (op == Op::multiply && is_float(type)) {
     if (const auto simpler = simplify_product(type, operands[0], operands[1])) return simpler;
   }
@@ -91,6 +92,13 @@ std::optional<Value> Dataflow::simplify(Op op, DType type, const std::vector<Val
   std::vector<Scalar> values;
   for (const Value operand : operands) values.push_back(*constant_of(operand));
   return constant(evaluate(op, type, values));
+}
+
+std::optional<Value> Dataflow::negated_integer(Op op, DType type, const std::vector<Value>& operands) const {
+  if (!is_signed_integer(type)) return std::nullopt;
+  const auto equals = [&](size_t at, int value) { return constant_of(operands[at]) == Scalar::integer(value, type); };
+  if ((op == Op::subtract && equals(0, 0)) || (op == Op::multiply && equals(0, -1))) return operands[1];
+  return op == Op::multiply && equals(1, -1) ? std::optional(operands[0]) : std::nullopt;
 }
 
 std::optional<Value> Dataflow::simplify_product(DType type, Value left, Value right) {

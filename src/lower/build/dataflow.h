@@ -140,6 +140,8 @@ class Dataflow {
 
   Value add(std::uint64_t key, FlowNode node);
   std::optional<Value> simplify(Op op, DType type, const std::vector<Value>& operands);
+  /// The x of `0 - x` or `-1 * x`. CUDA code must spell these as a negation, which it does with care.
+  [[nodiscard]] std::optional<Value> negated_integer(Op op, DType type, const std::vector<Value>& operands) const;
   std::optional<Value> simplify_product(DType type, Value left, Value right);
   [[nodiscard]] Sign sign_of(Op op, const std::vector<Value>& operands) const;
   [[nodiscard]] ScopeId deeper(ScopeId a, ScopeId b) const { return scopes[a].depth >= scopes[b].depth ? a : b; }

@@ -50,8 +50,8 @@ Value Math::extreme(Op op, Value left, Value right) {
     return flow_.apply(op, {left, right});
   // Two links share one test for NaN.
   const bool joins_left = flow_.is(left, op);
-  std::vector<Value> operands = flow_[joins_left ? left : right].operands;
-  operands.insert(joins_left ? operands.end() : operands.begin(), joins_left ? right : left);
+  const std::vector<Value>& link = flow_[joins_left ? left : right].operands;
+  std::vector operands = joins_left ? std::vector{link[0], link[1], right} : std::vector{left, link[0], link[1]};
   return flow_.apply(op == Op::min ? Op::min_of_three : Op::max_of_three, std::move(operands));
 }
 
