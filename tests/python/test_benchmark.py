@@ -48,7 +48,7 @@ def test_a_peer_without_a_formula_is_left_out(tmp_path):
     (tmp_path / "mine.tc").write_text("def twice(float(N) X) -> (Y) { Y(i) = 2 * X(i) }")
     out = tmp_path / "out.jsonl"
     result = bench("--file", tmp_path / "mine.py", "--device", "cpu", "--out", out, "--peers", "torch_eager", "jax")
-    assert [row["variant"] for row in rows_of(out)] == 2 * ["untuned", "torch_eager"]  # Alone, and then in turns.
+    assert [row["variant"] for row in rows_of(out)] == ["untuned", "torch_eager"]
     assert "FAILED" not in result.stdout + result.stderr
 
 

@@ -83,14 +83,19 @@ class _Run:
     def __init__(self, options: Namespace) -> None:
         self.options = options
         self.rows: list[Row] = []
+        self._before_race: dict[str, list[Row]] = {}  # By workload: the rows whose times a race may yet replace.
         self._lock = threading.Lock()
 
     def record(self, task: Task, found: Row) -> None:
-        if "times" in found:
-            latest = {row["variant"]: row for row in self.rows if row["workload"] == task.name}
-            for variant, us in found["times"].items():
-                self._add(latest[variant] | {"us": us})
-        elif "us" in found or "failed" in found:
+        if task.variant == RACE:
+            times = found.get("times", {})
+            for row in self._before_race.pop(task.name):
+                self._add(row | {"us": times[row["variant"]]} if row["variant"] in times else row)
+        if "us" not in found and "failed" not in found:
+            return
+        if task.name in self._before_race:
+            self._before_race[task.name].append(task.row() | found)
+        else:
             self._add(task.row() | found)
 
     def _add(self, row: Row) -> None:
@@ -103,6 +108,7 @@ class _Run:
                 print(progress(row), file=sys.stderr, flush=True)
 
     def measure(self, tasks: list[Task]) -> None:
+        self._before_race = {task.name: [] for task in tasks if task.variant == RACE}
         on_gpu = tasks[0].device == "cuda"
         jobs, timeout = self.options.jobs, self.options.timeout or (GPU_TIMEOUT if on_gpu else LONG_TIMEOUT)
         # The server imports PyTorch once, while the first compiles run; a new worker is then only a fork away.
